@@ -1,0 +1,102 @@
+// Package metric holds the plain values of the metric-results contract: the
+// catalog, requests and their validation, and results. It does no I/O.
+package metric
+
+import "github.com/go-json-experiment/json/jsontext"
+
+// Catalog is the set of metrics that can be asked for. It never changes once built.
+type Catalog struct {
+	Metrics map[string]*Metric
+	// Foreign reports whether someone else answers a key that Metrics lacks.
+	// When it is nil, nobody does.
+	Foreign func(key string) bool
+}
+
+// Source is a stream of observations: a table, or a statement that yields its rows.
+type Source struct {
+	Key                string
+	Database, Table    string // an empty Database means the connection's
+	SQL                string
+	RevisionWindowDays *int
+}
+
+// Labels is how a metric presents itself. It has no effect on any value.
+type Labels struct {
+	Label       string         `json:"label"                yaml:"label"`
+	ShortLabel  *string        `json:"short_label,omitzero" yaml:"short_label"`
+	Description *string        `json:"description,omitzero" yaml:"description"`
+	Explanation *string        `json:"explanation,omitzero" yaml:"explanation"`
+	Unit        *string        `json:"unit"                 yaml:"unit"`
+	Format      string         `json:"format"               yaml:"format"`
+	Direction   string         `json:"direction"            yaml:"direction"`
+	Drilldown   jsontext.Value `json:"drilldown,omitempty"  yaml:"-"`
+}
+
+// Metric is one definition from the catalog.
+type Metric struct {
+	Key         string
+	Labels      Labels
+	Subject     *string
+	Tags        []string
+	Source      *Source
+	EntityType  EntityType
+	Computation Computation
+	// Measures holds the one input, or a ratio's numerator and denominator.
+	Measures   []string
+	Transform  Transform
+	CohortKey  string
+	Dimensions []string
+	// Listed says that the labels are those of an upstream's listing.
+	Listed bool
+
+	head []byte
+}
+
+// EntityType says what a metric measures.
+type EntityType string
+
+// The entity types.
+const (
+	Person EntityType = "person"
+	Tenant EntityType = "tenant"
+)
+
+// Aggregate names a way to turn observations into one value.
+type Aggregate string
+
+// The aggregates.
+const (
+	Sum           Aggregate = "sum"
+	Ratio         Aggregate = "ratio"
+	Median        Aggregate = "median"
+	DistinctCount Aggregate = "distinct_count"
+)
+
+// Computation is an aggregate with its arguments.
+type Computation struct {
+	Aggregate Aggregate `json:"computation"`
+	Scale     *float64  `json:"scale,omitzero"`
+}
+
+// Transform is clamp(multiplier × x + offset), applied after aggregating.
+type Transform struct {
+	Multiplier *float64 `yaml:"multiplier"`
+	Offset     *float64 `yaml:"offset"`
+	ClampMin   *float64 `yaml:"clamp_min"`
+	ClampMax   *float64 `yaml:"clamp_max"`
+}
+
+// WithLabels returns a copy of m that presents itself with labels.
+func (m Metric) WithLabels(labels Labels) *Metric {
+	m.Labels = labels
+	m.head = OpenObject(Marshal(struct {
+		Key string `json:"metric_key"`
+		Labels
+		Computation
+	}{m.Key, labels, m.Computation}))
+	return &m
+}
+
+// Head is the start of the metric's result: an unclosed JSON object that lacks
+// only the views and the selection.
+func (m *Metric) Head() []byte { return m.head }
