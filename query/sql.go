@@ -1,0 +1,124 @@
+package query
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/metricache/metricache/metric"
+)
+
+// builder collects a statement's parameters and named expressions, each once.
+type builder struct {
+	params      []Param
+	expressions []string
+}
+
+func (b *builder) param(kind string, list bool, values ...string) string {
+	at := slices.IndexFunc(b.params, func(p Param) bool { return p.List == list && slices.Equal(p.Values, values) })
+	if at < 0 {
+		at = len(b.params)
+		b.params = append(b.params, Param{Name: "p" + strconv.Itoa(at), Values: values, List: list})
+	}
+	return "{" + b.params[at].Name + ":" + kind + "}"
+}
+
+func (b *builder) list(values []string) string { return b.param("Array(String)", true, values...) }
+
+// ClickHouse has no dates outside these, so no row can lie beyond them.
+var (
+	earliest = time.Date(1900, 1, 1, 0, 0, 0, 0, time.UTC)
+	latest   = time.Date(2299, 12, 31, 0, 0, 0, 0, time.UTC)
+)
+
+func clampTime(t time.Time) time.Time {
+	if t.Before(earliest) {
+		return earliest
+	}
+	if t.After(latest) {
+		return latest
+	}
+	return t
+}
+
+func (b *builder) date(t time.Time) string {
+	return b.param("Date32", false, clampTime(t).Format(time.DateOnly))
+}
+
+// name gives an expression an alias in the WITH clause.
+func (b *builder) name(expression string) string {
+	return "_mc" + strconv.Itoa(indexOrAdd(&b.expressions, expression))
+}
+
+func (b *builder) with() string {
+	if len(b.expressions) == 0 {
+		return ""
+	}
+	named := make([]string, len(b.expressions))
+	for i, expression := range b.expressions {
+		named[i] = expression + " AS _mc" + strconv.Itoa(i)
+	}
+	return "WITH " + strings.Join(named, ",\n  ") + "\n"
+}
+
+func indexOrAdd[T comparable](list *[]T, item T) int {
+	at := slices.Index(*list, item)
+	if at < 0 {
+		at, *list = len(*list), append(*list, item)
+	}
+	return at
+}
+
+// scope returns the conditions that every read of a relation starts with.
+func (c Compiler) scope(b *builder, relation Relation, tenant string, entityType metric.EntityType) []string {
+	var where []string
+	if c.TenantScope {
+		where = append(where, "tenant_id = "+b.param("String", false, tenant))
+	}
+	where = append(where, "entity_type = "+literal(string(entityType)))
+	expected := c.Expect[relation]
+	for _, table := range slices.SortedFunc(maps.Keys(expected), func(a, b Relation) int { return strings.Compare(a.SQL(), b.SQL()) }) {
+		where = append(where, "NOT throwIf((SELECT count() FROM system.tables WHERE database = "+literal(table.Database)+
+			" AND name = "+literal(table.Name)+" AND uuid = "+literal(expected[table])+") = 0, "+literal(Swapped)+")")
+	}
+	return where
+}
+
+// Swapped is the message of a statement that fails because of Compiler.Expect.
+const Swapped = "metricache: a table was swapped"
+
+func (c Compiler) from(source *metric.Source) string {
+	if source.SQL != "" {
+		return "(\n" + source.SQL + "\n)" // the newline ends a trailing comment
+	}
+	return c.table(c.Relation(source))
+}
+
+func (c Compiler) table(r Relation) string { return r.SQL() }
+
+// SQL returns the relation's quoted name.
+func (r Relation) SQL() string { return Identifier(r.Database) + "." + Identifier(r.Name) }
+
+var escaper = strings.NewReplacer(`\`, `\\`, `'`, `\'`, "`", "\\`")
+
+// Identifier quotes a name.
+func Identifier(name string) string { return "`" + escaper.Replace(name) + "`" }
+
+func literal(text string) string { return "'" + escaper.Replace(text) + "'" }
+
+func literals(texts []string) string {
+	quoted := make([]string, len(texts))
+	for i, text := range texts {
+		quoted[i] = literal(text)
+	}
+	return "(" + commas(quoted) + ")"
+}
+
+// number spells x so that ClickHouse reads it as a Float64.
+func number(x float64) string { return strconv.FormatFloat(x, 'e', -1, 64) }
+
+func commas(items []string) string { return strings.Join(items, ", ") }
+
+func and(conditions []string) string { return strings.Join(conditions, " AND ") }
