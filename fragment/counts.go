@@ -1,0 +1,34 @@
+package fragment
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+type counts struct {
+	memoryHits, memoryMisses, redisHits, redisMisses, computed, shared prometheus.Counter
+	replyHits, readouts                                                prometheus.Counter
+	bypasses, builds                                                   *prometheus.CounterVec
+	originTime                                                         *prometheus.HistogramVec
+}
+
+func newCounts(registry prometheus.Registerer) counts {
+	auto := promauto.With(registry)
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return auto.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	fragments := counter("metricache_fragments_total", "Fragments and populations sought, by where and with what outcome.", "tier", "outcome").WithLabelValues
+	return counts{
+		memoryHits: fragments("memory", "hit"), memoryMisses: fragments("memory", "miss"),
+		redisHits: fragments("redis", "hit"), redisMisses: fragments("redis", "miss"),
+		computed: fragments("origin", "computed"), shared: fragments("origin", "shared"),
+		replyHits: fragments("reply", "hit"),
+		readouts:  counter("metricache_population_readouts_total", "Views read out of a population.").WithLabelValues(),
+		builds:    counter("metricache_population_builds_total", "Populations computed, by view.", "view"),
+		bypasses:  counter("metricache_bypasses_total", "Requests that did without the cache.", "reason"),
+		originTime: auto.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "metricache_origin_duration_seconds", Help: "Time of one batch of misses at the origin.",
+			Buckets: prometheus.ExponentialBuckets(0.002, 2, 15),
+		}, []string{"outcome"}),
+	}
+}

@@ -1,0 +1,177 @@
+package fragment
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/maypok86/otter/v2"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/metricache/metricache/cache"
+	"github.com/metricache/metricache/epoch"
+	"github.com/metricache/metricache/query"
+)
+
+// Options configures an Engine.
+type Options struct {
+	Origin   Origin
+	Compiler query.Compiler
+	Epochs   *epoch.Reader
+	Cache    *cache.Cache // nil turns caching off
+	// Revision is part of every key: it names whatever else decides the origin's results.
+	Revision     string
+	MaxStaleness time.Duration
+	// MaxKeys is the number of fragments above which a request skips the cache.
+	MaxKeys int
+	// PopulationBytes caps one population. Zero means that the origin builds none.
+	PopulationBytes int
+	Registry        prometheus.Registerer
+}
+
+// Engine answers requests. It is safe for concurrent use.
+type Engine struct {
+	Options
+	flights flights
+	// demand counts the queries that a population would have saved, by its key.
+	demand *otter.Cache[string, *atomic.Int32]
+	counts counts
+}
+
+// New returns an Engine.
+func New(o Options) *Engine {
+	return &Engine{
+		Options: o,
+		flights: flights{byKey: map[string]claim{}},
+		demand:  otter.Must(&otter.Options[string, *atomic.Int32]{MaximumSize: 10_000}),
+		counts:  newCounts(o.Registry),
+	}
+}
+
+// Ask is one asking of a plan, by a caller who may see its entities.
+type Ask struct {
+	Plan   *Plan
+	Epochs epoch.Ticket // from Begin
+	Header http.Header
+	// Refresh computes everything anew and stores it.
+	Refresh bool
+	// Previous is an earlier reply to the plan, to be returned if it still holds.
+	Previous *Reply
+	// Foreign waits for the results of the plan's foreign metrics, in order.
+	Foreign func() ([]jsontext.Value, error)
+}
+
+// Reply is the body of an answer. It never changes.
+type Reply struct {
+	Body []byte
+
+	epochs  []epoch.Digest // of the plan's relations; nil if it may not be used again
+	purges  uint64
+	expires time.Time
+}
+
+// Reusable reports whether the reply is worth passing as Ask.Previous.
+func (r *Reply) Reusable() bool { return r.epochs != nil }
+
+// Status says how a reply came about, as the parameters of a Cache-Status header.
+type Status string
+
+// The statuses. Bypass gives the others.
+const (
+	Hit       Status = "hit"
+	Partial   Status = "fwd=partial"
+	Miss      Status = "fwd=miss"
+	Refreshed Status = "fwd=request"
+)
+
+// Answer is a reply and how it came about.
+type Answer struct {
+	*Reply
+	Status Status
+	// The time spent waiting for epochs, for the cache and for the origin.
+	EpochTime, CacheTime, OriginTime time.Duration
+}
+
+// Begin starts to read the plan's epochs, so that the caller can check permissions meanwhile.
+func (e *Engine) Begin(plan *Plan) epoch.Ticket { return e.Epochs.Ask(plan.relations, e.MaxStaleness) }
+
+// Answer serves what is known and computes the rest. Trouble with the cache or
+// with epochs is never its error: it computes everything then.
+func (e *Engine) Answer(ctx context.Context, ask Ask) (Answer, error) {
+	r := run{Engine: e, Ask: ask}
+	began := time.Now()
+	epochs, err := ask.Epochs.Wait(ctx)
+	r.answer.EpochTime = time.Since(began)
+	switch {
+	case ctx.Err() != nil:
+		return r.answer, context.Cause(ctx)
+	case e.Cache == nil:
+		return r.bypass(ctx, "disabled")
+	case ask.Plan.tooMany:
+		return r.bypass(ctx, "too_many_keys")
+	case err != nil:
+		return r.bypass(ctx, epochUnavailable)
+	case !ask.Refresh && e.stillHolds(ask.Previous, ask.Plan, epochs):
+		e.counts.replyHits.Inc()
+		r.answer.Reply, r.answer.Status = ask.Previous, Hit
+		return r.answer, nil
+	}
+	r.epochs = epochs
+	err = r.complete(ctx)
+	if errors.Is(err, errExtrasDiffer) {
+		r.Refresh = true // one call to the origin agrees with itself
+		if err = r.complete(ctx); r.answer.Status == Refreshed {
+			r.answer.Status = Miss
+		}
+	}
+	if reason, ok := errors.AsType[unverified](err); ok {
+		return r.bypass(ctx, string(reason))
+	}
+	return r.answer, err
+}
+
+// unverified is the reason that computed rows cannot be tied to the request's epochs.
+type unverified string
+
+func (u unverified) Error() string { return string(u) }
+
+const (
+	epochMoved       = "epoch_moved"
+	epochUnavailable = "epoch_unavailable"
+	uncacheable      = "uncacheable"
+)
+
+// bypass computes the whole request and stores nothing, so it ends however often a table changes.
+func (r *run) bypass(ctx context.Context, reason string) (Answer, error) {
+	r.epochs = nil
+	err := r.complete(ctx)
+	r.answer.Status = r.Bypass(reason)
+	return r.answer, err
+}
+
+// Bypass counts a request that did without the cache, and returns its status.
+func (e *Engine) Bypass(reason string) Status {
+	e.counts.bypasses.WithLabelValues(reason).Inc()
+	return Status("fwd=bypass; detail=" + reason)
+}
+
+// Unchanged reports whether a reply's tables are, right now, as they were when it was made.
+func (e *Engine) Unchanged(ctx context.Context, plan *Plan, reply *Reply) bool {
+	epochs, err := e.Epochs.Ask(plan.relations, 0).Wait(ctx)
+	return err == nil && e.stillHolds(reply, plan, epochs)
+}
+
+func (e *Engine) stillHolds(reply *Reply, plan *Plan, epochs epoch.Snapshot) bool {
+	if reply == nil || !reply.Reusable() || reply.purges != e.Cache.Purges() || time.Now().After(reply.expires) {
+		return false
+	}
+	for i, relation := range plan.relations {
+		if epochs[relation].Whole != reply.epochs[i] {
+			return false
+		}
+	}
+	return true
+}

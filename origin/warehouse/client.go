@@ -1,0 +1,158 @@
+package warehouse
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"net/url"
+	"sync/atomic"
+	"time"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+	"go.opentelemetry.io/otel"
+
+	"github.com/metricache/metricache/metric"
+)
+
+// ClickHouse's error codes.
+const (
+	unknownIdentifier  = 47
+	unknownTable       = 60
+	unknownDatabase    = 81
+	timeoutExceeded    = 159
+	readOnly           = 164
+	memoryExceeded     = 241
+	thrownOnPurpose    = 395
+	settingConstrained = 452
+)
+
+// ClientOptions says how to reach ClickHouse. User, Password and Database override the URL's.
+type ClientOptions struct {
+	URL, User, Password, Database string
+	Connections                   int
+	QueryTimeout                  time.Duration
+	QueryMemory                   int
+	Log                           *slog.Logger
+}
+
+// Client runs bounded queries over the native or the HTTP protocol.
+type Client struct {
+	ClientOptions
+	conn driver.Conn
+	// fixedSettings is set once the user turns out not to be allowed to change any.
+	fixedSettings atomic.Bool
+}
+
+var errBadURL = errors.New("not a ClickHouse URL; write clickhouse://, http:// or https://[user:password@]host:port/database, " +
+	"with special characters in the password percent-encoded")
+
+// Open returns a Client without waiting for ClickHouse. Its User and Database are the ones in force.
+func Open(o ClientOptions) (*Client, error) {
+	u, err := url.Parse(o.URL)
+	if err != nil || u.Scheme != "clickhouse" && u.Scheme != "tcp" && u.Scheme != "http" && u.Scheme != "https" {
+		return nil, errBadURL
+	}
+	if query := u.Query(); u.Scheme == "https" {
+		query.Set("secure", "true")
+		u.RawQuery = query.Encode()
+	}
+	options, err := clickhouse.ParseDSN(u.String())
+	if err != nil {
+		return nil, errBadURL
+	}
+	o.User, o.Database = cmp.Or(o.User, options.Auth.Username, "default"), cmp.Or(o.Database, options.Auth.Database, "default")
+	options.Auth = clickhouse.Auth{Database: o.Database, Username: o.User, Password: cmp.Or(o.Password, options.Auth.Password)}
+	options.MaxOpenConns, options.MaxIdleConns = o.Connections, o.Connections
+	// Dialling a frozen server ignores the context, so only this ends it.
+	options.DialTimeout = cmp.Or(options.DialTimeout, 2*time.Second)
+	conn, err := clickhouse.Open(options)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{ClientOptions: o, conn: conn}, nil
+}
+
+// Close ends the connections.
+func (c *Client) Close() error { return c.conn.Close() }
+
+// Query runs sql with server-side parameters and calls row for each row.
+// purpose goes into the query's log_comment.
+func (c *Client) Query(ctx context.Context, purpose, sql string, params []driver.NamedValue, row func(driver.Rows) error) error {
+	return c.run(ctx, purpose, true, params, func(ctx context.Context, args []any) error {
+		rows, err := c.conn.Query(ctx, sql, args...)
+		if err != nil {
+			return err
+		}
+		for err == nil && rows.Next() {
+			err = row(rows)
+		}
+		return cmp.Or(err, rows.Err(), rows.Close())
+	})
+}
+
+var tracer = otel.Tracer("metricache/warehouse")
+
+func (c *Client) run(parent context.Context, purpose string, reads bool, params []driver.NamedValue, statement func(context.Context, []any) error) error {
+	parent, span := tracer.Start(parent, "clickhouse "+purpose)
+	defer span.End()
+	tooSlow := &metric.LimitError{Limit: fmt.Sprintf("a query ran past the limit of %s (--query-timeout)", c.QueryTimeout)}
+	parent, stop := context.WithTimeoutCause(parent, c.QueryTimeout, tooSlow)
+	defer stop()
+	// The driver turns a deadline into a setting, which a readonly=1 user may not send. So it sees only the cancellation.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
+	defer cancel()
+	defer context.AfterFunc(parent, cancel)()
+
+	args := make([]any, len(params))
+	for i, param := range params {
+		args[i] = param
+	}
+	plain := c.fixedSettings.Load()
+	var err error
+	if !plain {
+		err = statement(clickhouse.Context(ctx, clickhouse.WithSettings(c.settings(purpose, reads))), args)
+		plain = reads && (code(err) == readOnly || code(err) == settingConstrained)
+	}
+	if plain {
+		if err = statement(ctx, args); err == nil && !c.fixedSettings.Swap(true) {
+			c.Log.Warn("the ClickHouse user may not change settings, so queries carry no log_comment and no memory limit")
+		}
+	}
+	switch {
+	case err == nil:
+		return nil
+	case parent.Err() != nil:
+		return context.Cause(parent)
+	case code(err) == timeoutExceeded:
+		return tooSlow
+	case code(err) == memoryExceeded:
+		return errors.Join(&metric.LimitError{Limit: "a query ran past its memory limit (--query-memory)"}, err)
+	}
+	span.RecordError(err)
+	return fmt.Errorf("query %s: %w", purpose, err)
+}
+
+func (c *Client) settings(purpose string, reads bool) clickhouse.Settings {
+	settings := clickhouse.Settings{
+		"log_comment":        "metricache " + purpose,
+		"max_execution_time": int(math.Ceil(c.QueryTimeout.Seconds())),
+		"max_memory_usage":   c.QueryMemory,
+		"use_query_cache":    0,
+	}
+	if reads { // over HTTP, only these two make a closed connection end the query
+		settings["readonly"], settings["cancel_http_readonly_queries_on_client_close"] = 2, 1
+	}
+	return settings
+}
+
+// code returns ClickHouse's code for err, or 0.
+func code(err error) int32 {
+	if exception, ok := errors.AsType[*clickhouse.Exception](err); ok {
+		return exception.Code
+	}
+	return 0
+}
