@@ -1,0 +1,112 @@
+package auth
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"github.com/maypok86/otter/v2"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/metricache/metricache/metric"
+)
+
+const (
+	leeway = time.Minute
+	// keysLast is how long the issuer's keys are trusted without asking, and so
+	// how long one that it has withdrawn still works.
+	keysLast = 5 * time.Minute
+)
+
+// JWT verifies bearer tokens with the keys that their issuer publishes.
+type JWT struct {
+	issuer    string
+	config    oidc.Config
+	client    *http.Client
+	keys      atomic.Pointer[keys]
+	discovery singleflight.Group
+	// verified spares a reused token its signature check.
+	verified *otter.Cache[[sha256.Size]byte, verdict]
+}
+
+type keys struct {
+	verifier *oidc.IDTokenVerifier
+	until    time.Time
+}
+
+type verdict struct {
+	caller Caller
+	until  time.Time
+}
+
+// NewJWT returns a JWT without waiting for the issuer.
+func NewJWT(client *http.Client, issuer, audience string, algorithms []string) *JWT {
+	return &JWT{
+		issuer: issuer, client: client,
+		config:   oidc.Config{ClientID: audience, SupportedSigningAlgs: algorithms, Now: func() time.Time { return time.Now().Add(-leeway) }},
+		verified: otter.Must(&otter.Options[[sha256.Size]byte, verdict]{MaximumSize: 20_000}),
+	}
+}
+
+// Authenticate implements Authenticator. The tenant comes from the token alone.
+func (j *JWT) Authenticate(ctx context.Context, header http.Header) (Caller, error) {
+	scheme, raw, _ := strings.Cut(header.Get("Authorization"), " ")
+	if raw = strings.TrimSpace(raw); !strings.EqualFold(scheme, "Bearer") || raw == "" {
+		return Caller{}, fmt.Errorf("%w: a bearer token is required", ErrNoCredentials)
+	}
+	sum := sha256.Sum256([]byte(raw))
+	if known, ok := j.verified.GetIfPresent(sum); ok && time.Now().Before(known.until) {
+		return known.caller, nil
+	}
+	current, err := j.currentKeys()
+	if err != nil {
+		return Caller{}, err
+	}
+	token, err := current.verifier.Verify(ctx, raw)
+	if err != nil { // its text can quote the token
+		return Caller{}, fmt.Errorf("%w: the token's signature, issuer, audience or expiry is wrong", ErrBadCredentials)
+	}
+	var claims struct {
+		Tenant    string  `json:"tenant_id"`
+		Kind      string  `json:"sub_type"`
+		NotBefore float64 `json:"nbf"`
+	}
+	err = token.Claims(&claims)
+	tenant, ok := metric.ParseID(claims.Tenant)
+	if err != nil || !ok || token.Subject == "" || claims.NotBefore > float64(time.Now().Add(leeway).Unix()) {
+		return Caller{}, fmt.Errorf("%w: the token lacks sub or tenant_id, or is not valid yet", ErrBadCredentials)
+	}
+	known := verdict{Caller{tenant, token.Subject, claims.Kind == "service"}, token.Expiry.Add(leeway)}
+	if current.until.Before(known.until) {
+		known.until = current.until
+	}
+	j.verified.Set(sum, known)
+	return known.caller, nil
+}
+
+// Discover fetches the issuer's configuration and returns the URL of its keys.
+func (j *JWT) Discover() (string, error) {
+	provider, err := oidc.NewProvider(oidc.ClientContext(context.Background(), j.client), j.issuer)
+	if err != nil {
+		return "", fmt.Errorf("discover the issuer: %w", err)
+	}
+	j.keys.Store(&keys{provider.Verifier(&j.config), time.Now().Add(keysLast)})
+	var published struct {
+		Keys string `json:"jwks_uri"`
+	}
+	err = provider.Claims(&published)
+	return published.Keys, err
+}
+
+func (j *JWT) currentKeys() (*keys, error) {
+	if current := j.keys.Load(); current != nil && time.Now().Before(current.until) {
+		return current, nil
+	}
+	_, err, _ := j.discovery.Do("", func() (any, error) { return j.Discover() })
+	return j.keys.Load(), err
+}

@@ -1,0 +1,66 @@
+package api
+
+import (
+	"log/slog"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"path"
+	"strings"
+	"sync"
+)
+
+// NewProxy returns a handler that passes requests to target unchanged and streamed.
+func NewProxy(target *url.URL, transport http.RoundTripper, log *slog.Logger) http.Handler {
+	proxy := &httputil.ReverseProxy{
+		Transport:     transport,
+		FlushInterval: -1,
+		ErrorLog:      slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(target)
+			// These are the gateway's, and the proxy has just dropped or rewritten them.
+			r.Out.Host, r.Out.URL.RawQuery = r.In.Host, r.In.URL.RawQuery
+			for _, name := range [...]string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+				if values := r.In.Header[name]; values != nil {
+					r.Out.Header[name] = values
+				}
+			}
+		},
+		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
+			if r.Context().Err() == nil {
+				log.Error("the upstream is unreachable", "error", err, "correlation_id", r.Header.Get(correlationHeader))
+			}
+			errUnreachable.write(w)
+		},
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header()["Content-Type"] = nil // keeps net/http from guessing one that the upstream did not send
+		proxy.ServeHTTP(w, r)
+	})
+}
+
+// passThrough proxies every route but ours, and notices writes to metric definitions.
+func (s *server) passThrough(w http.ResponseWriter, r *http.Request) {
+	reads := r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions
+	if !reads && strings.HasPrefix(path.Clean(r.URL.Path)+"/", "/v1/metrics/") {
+		done := sync.OnceFunc(s.Upstream.Writing(r.Context()))
+		defer done()
+		w = beforeReply{w, done}
+	}
+	s.Proxy.ServeHTTP(w, r)
+}
+
+// beforeReply calls a function before the caller can learn how its request went.
+type beforeReply struct {
+	http.ResponseWriter
+	call func()
+}
+
+func (b beforeReply) WriteHeader(status int) {
+	if status >= http.StatusOK {
+		b.call()
+	}
+	b.ResponseWriter.WriteHeader(status)
+}
+
+func (b beforeReply) Unwrap() http.ResponseWriter { return b.ResponseWriter }

@@ -1,0 +1,145 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"github.com/metricache/metricache/api"
+	"github.com/metricache/metricache/api/auth"
+	"github.com/metricache/metricache/config"
+	"github.com/metricache/metricache/verify"
+)
+
+type serveCommand struct {
+	config.Config `embed:""`
+}
+
+const (
+	// finishTime, the drain delay and the flush of writes fit Kubernetes' default grace of 30 s.
+	finishTime = 20 * time.Second
+	// workingMemory is what requests in flight and the runtime may take beside --memory before the collector works harder.
+	workingMemory = 128 << 20
+)
+
+func (c *serveCommand) Run() error {
+	if err := c.CheckServing(); err != nil {
+		return err
+	}
+	stopping, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	background, stopBackground := context.WithCancel(context.Background())
+	defer stopBackground()
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(int64(c.Memory) + workingMemory)
+	}
+	s := newStack(&c.Config)
+	defer s.close()
+	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	handler, err := s.handler(background)
+	if err != nil {
+		return err
+	}
+	failed := make(chan error, 2)
+	server, err := s.listen("--listen", c.Listen, handler, failed)
+	if err != nil {
+		return err
+	}
+	admin, err := s.listen("--admin-listen", c.AdminListen, api.NewAdmin(func() bool { return stopping.Err() == nil }, s.registry, http.NotFoundHandler()), failed)
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
+	s.log.Info("serving", "listen", server.Addr, "admin", admin.Addr, "caching", c.Caching(), "pass_through", c.PassThrough())
+	select {
+	case err := <-failed:
+		return err
+	case <-stopping.Done():
+	}
+	stop() // a second signal ends the process at once
+	s.log.Info("stopping")
+	time.Sleep(c.DrainDelay)
+	finishing, cancel := context.WithTimeout(context.Background(), finishTime)
+	defer cancel()
+	if server.Shutdown(finishing) != nil {
+		s.log.Warn("cutting off the requests that are still running")
+	}
+	return nil
+}
+
+func (s *stack) listen(flag, address string, handler http.Handler, failed chan<- error) (*http.Server, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, blame(flag, err)
+	}
+	server := &http.Server{
+		Addr: listener.Addr().String(), Handler: handler,
+		ReadHeaderTimeout: s.ReadTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelError),
+	}
+	go func() { failed <- server.Serve(listener) }()
+	return server, nil
+}
+
+// handler builds the API and starts its background work, which ends with ctx.
+func (s *stack) handler(ctx context.Context) (http.Handler, error) {
+	var proxy http.Handler
+	if s.service != nil {
+		proxy = api.NewProxy(s.service.URL, s.service.Transport, s.log)
+	}
+	if s.PassThrough() {
+		return proxy, nil
+	}
+	if err := s.open(); err != nil {
+		return nil, err
+	}
+	o := api.Options{
+		Engine: s.engine, Catalog: s.catalog.Load, Policy: s.policy(), Auth: auth.Gateway{}, Proxy: proxy,
+		MaxRequests: s.MaxRequests, MaxWaiting: s.MaxWaiting, ReadTimeout: s.ReadTimeout, Timeout: 2 * s.QueryTimeout,
+		MemoBytes: int(s.Memory / replyShare), Log: s.log, Registry: s.registry,
+	}
+	jwt, identity, err := s.openAuth()
+	if err != nil {
+		return nil, err
+	}
+	if o.Identity = identity; jwt != nil {
+		o.Auth = jwt
+	}
+	sawSignals := func(map[string]string) {}
+	if s.upstream != nil {
+		o.Upstream, sawSignals = s.upstream, s.upstream.SawSignals
+		if s.VerifyShare > 0 {
+			o.Sample = verify.NewShadow(s.engine, s.upstream, s.VerifyShare, s.registry).Sample
+		}
+	}
+	if s.cache != nil {
+		go s.cache.Watch(ctx, sawSignals)
+		if s.MaxStaleness > 0 {
+			go s.engine.Epochs.KeepFresh(ctx, s.MaxStaleness)
+		}
+	}
+	return api.New(o), nil
+}
+
+// openAuth returns nil for each check that is turned off.
+func (s *stack) openAuth() (jwt *auth.JWT, identity *auth.Identity, err error) {
+	client, err := auth.NewClient(s.JWTCAFile)
+	if err != nil {
+		return nil, nil, blame("--jwt-ca-file", err)
+	}
+	if s.Auth == "jwt" {
+		jwt = auth.NewJWT(client, s.JWTIssuer, s.JWTAudience, s.JWTAlgorithms)
+	}
+	if s.IdentityURL != "" && s.IdentityURL != config.NoIdentity {
+		identity = &auth.Identity{Client: client, URL: s.IdentityURL}
+	}
+	return jwt, identity, nil
+}

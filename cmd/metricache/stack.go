@@ -1,0 +1,171 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/redis/go-redis/v9"
+	"github.com/sony/gobreaker/v2"
+
+	"github.com/metricache/metricache/breaker"
+	"github.com/metricache/metricache/cache"
+	"github.com/metricache/metricache/config"
+	"github.com/metricache/metricache/epoch"
+	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/limit"
+	"github.com/metricache/metricache/metric"
+	"github.com/metricache/metricache/origin/upstream"
+	"github.com/metricache/metricache/origin/warehouse"
+	"github.com/metricache/metricache/query"
+)
+
+// stack is the parts that the commands share. Opening one reaches no other system.
+type stack struct {
+	*config.Config
+	log      *slog.Logger
+	registry *prometheus.Registry
+	breakers func(name string) *gobreaker.CircuitBreaker[struct{}]
+	queries  *limit.Fair
+
+	catalog    atomic.Pointer[metric.Catalog]
+	clickhouse *warehouse.Client
+	cache      *cache.Cache       // nil if caching is off
+	service    *upstream.Client   // nil without an upstream
+	upstream   *upstream.Upstream // nil unless we cache in front of it
+	engine     *fragment.Engine
+}
+
+// replyShare is the part of --memory that holds whole replies.
+const replyShare = 4
+
+func newStack(c *config.Config) *stack {
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(c.LogLevel)) // the flag is an enum
+	s := &stack{Config: c, registry: prometheus.NewRegistry(), queries: limit.NewFair(c.MaxQueries)}
+	s.log = slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+	s.breakers = breaker.Maker(s.log, s.registry)
+	redis.SetLogger(redisLog{s.log})
+	if target, err := url.Parse(c.UpstreamURL); err == nil && c.UpstreamURL != "" {
+		s.service = &upstream.Client{
+			URL: target, Transport: upstream.NewTransport(), Queries: s.queries, Timeout: c.QueryTimeout, MaxBytes: int(c.MaxUpstreamBytes),
+		}
+	}
+	return s
+}
+
+// redisLog demotes go-redis's line for each failed dial; the breaker reports an outage once.
+type redisLog struct{ log *slog.Logger }
+
+func (l redisLog) Printf(ctx context.Context, format string, args ...any) {
+	l.log.DebugContext(ctx, fmt.Sprintf(format, args...))
+}
+
+// open builds all that answers requests.
+func (s *stack) open() error {
+	if err := s.CheckComputing(); err != nil {
+		return err
+	}
+	for _, step := range []func() error{s.loadCatalog, s.openClickHouse, s.openCache} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	s.openEngine()
+	return nil
+}
+
+func (s *stack) readCatalog() (files []metric.File, err error) {
+	for _, name := range s.Catalog {
+		content, err := os.ReadFile(name)
+		if err != nil {
+			return nil, fmt.Errorf("--catalog: %w", err)
+		}
+		files = append(files, metric.File{Name: name, Content: content})
+	}
+	return files, nil
+}
+
+func (s *stack) loadCatalog() error {
+	files, err := s.readCatalog()
+	if err != nil {
+		return err
+	}
+	catalog, err := metric.ParseCatalog(files...)
+	if err == nil {
+		s.catalog.Store(catalog)
+	}
+	return err
+}
+
+func (s *stack) openClickHouse() (err error) {
+	const spareConnections = 4 // so that reading epochs never queues behind data queries
+	s.clickhouse, err = warehouse.Open(warehouse.ClientOptions{
+		URL: s.ClickhouseURL, User: s.ClickhouseUser, Password: s.ClickhousePassword, Database: s.ClickhouseDatabase,
+		Connections: s.MaxQueries + spareConnections, QueryTimeout: s.QueryTimeout, QueryMemory: int(s.QueryMemory), Log: s.log,
+	})
+	return blame("--clickhouse-url", err)
+}
+
+func (s *stack) openCache() (err error) {
+	if !s.Caching() {
+		return nil
+	}
+	s.cache, err = cache.New(cache.Options{
+		URL: s.RedisURL, CAFile: s.RedisCAFile, Prefix: s.RedisPrefix, TTL: s.TTL, Memory: int(s.Memory - s.Memory/replyShare),
+		Timeout: s.RedisTimeout, ChunkKeys: s.RedisChunkKeys, ReadBytes: int(s.RedisReadBytes), EntryBytes: int(s.RedisEntryBytes),
+		PipelineBytes: int(s.RedisPipelineBytes), Writers: s.RedisWriters, Budget: int(s.RedisBudget),
+		Breakers: s.breakers, Log: s.log, Registry: s.registry,
+	})
+	return blame("--redis-url", err)
+}
+
+func (s *stack) openEngine() {
+	compiler := query.Compiler{Database: s.clickhouse.Database, TenantScope: s.TenantScope}
+	o := fragment.Options{
+		Origin:   &warehouse.Origin{Client: s.clickhouse, Compiler: compiler, Queries: s.queries},
+		Compiler: compiler, Epochs: epoch.NewReader(s.clickhouse, s.breakers("epochs"), s.log, s.registry), Cache: s.cache,
+		Revision: "warehouse " + s.UpstreamRevision, MaxStaleness: s.MaxStaleness, MaxKeys: s.RedisMaxKeys, Registry: s.registry,
+	}
+	if s.cache != nil {
+		o.PopulationBytes = s.cache.MemoryEntryBytes()
+	}
+	if s.cache != nil && s.service != nil {
+		s.upstream = upstream.New(upstream.Options{
+			Client: s.service, Base: s.catalog.Load, Signals: s.cache, Strict: s.MaxStaleness == 0, Log: s.log, Registry: s.registry,
+		})
+		if s.UpstreamComputes() { // it shows a caller only whom they may see, so there are no populations
+			o.Origin, o.Revision, o.PopulationBytes = s.upstream, "upstream "+s.UpstreamRevision, 0
+		}
+	}
+	s.engine = fragment.New(o)
+}
+
+func (s *stack) policy() metric.Policy {
+	return metric.Policy{TenantMetrics: s.TenantMetrics, TenantPeers: s.Peers == "tenant"}
+}
+
+// close gives admitted writes a moment to reach Redis.
+func (s *stack) close() {
+	const flushTime = 2 * time.Second
+	ctx, cancel := context.WithTimeout(context.Background(), flushTime)
+	defer cancel()
+	if s.cache != nil {
+		_ = s.cache.Close(ctx)
+	}
+	if s.clickhouse != nil {
+		_ = s.clickhouse.Close()
+	}
+}
+
+func blame(flag string, err error) error {
+	if err != nil {
+		return fmt.Errorf("%s: %w", flag, err)
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+// Package config turns flags, the environment and a YAML file, in that order
+// of precedence, into one validated value.
+package config
+
+import (
+	"errors"
+	"math"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Config holds every setting of the server. The other commands take the same ones.
+type Config struct {
+	File        string   `name:"config" placeholder:"FILE" help:"A YAML file with any of these flags as its keys."`
+	Listen      string   `default:":8080" help:"The address of the API."`
+	AdminListen string   `default:"127.0.0.1:9090" help:"The address of /healthz, /readyz, /metrics and the status page."`
+	Catalog     []string `placeholder:"FILE" help:"A catalog of sources and metrics. Repeatable."`
+	LogLevel    string   `default:"info" enum:"debug,info,warn,error" help:"debug, info, warn or error. debug logs every request."`
+
+	ClickhouseURL      string `group:"ClickHouse" placeholder:"URL" help:"clickhouse://, http:// or https://, with the database as its path."`
+	ClickhouseUser     string `group:"ClickHouse" help:"Overrides the URL's user."`
+	ClickhousePassword string `group:"ClickHouse" help:"Overrides the URL's password."`
+	ClickhouseDatabase string `group:"ClickHouse" help:"Overrides the URL's database."`
+
+	Peers         string `group:"Results" default:"cohort" enum:"cohort,tenant" help:"Whom a person is compared with: cohort or tenant."`
+	TenantScope   bool   `group:"Results" default:"true" help:"Filter rows by the caller's tenant."`
+	TenantMetrics bool   `group:"Results" default:"false" help:"Allow the tenant entity type."`
+
+	RedisURL     string        `group:"Cache" placeholder:"URL" help:"Redis, or memory for this process only. Empty turns caching off."`
+	Cache        bool          `group:"Cache" default:"true" help:"false turns caching off. With an upstream, every request then passes through."`
+	TTL          time.Duration `group:"Cache" default:"1h" help:"How long superseded entries take up memory. 0 turns caching off."`
+	MaxStaleness time.Duration `group:"Cache" default:"0s" help:"How old an epoch may be. 0: it is read after the request arrived."`
+	Memory       Bytes         `group:"Cache" default:"128MiB" help:"The size of the memory tier. 0 leaves only Redis, without populations."`
+
+	RedisCAFile        string        `group:"Redis" name:"redis-ca-file" placeholder:"FILE" help:"The CA of a rediss:// server."`
+	RedisPrefix        string        `group:"Redis" default:"metricache:" help:"How every key that we touch starts."`
+	RedisBudget        Bytes         `group:"Redis" default:"64MiB" help:"What all replicas together may hold in a Redis that has no maxmemory."`
+	RedisTimeout       time.Duration `group:"Redis" default:"150ms" help:"The time limit of one command or pipeline."`
+	RedisMaxKeys       int           `group:"Redis" default:"10000" help:"A request with more fragments skips the cache."`
+	RedisChunkKeys     int           `group:"Redis" default:"256" help:"The most keys in one MGET or pipeline."`
+	RedisReadBytes     Bytes         `group:"Redis" default:"16MiB" help:"What one request may read; one chunk gets a quarter."`
+	RedisEntryBytes    Bytes         `group:"Redis" default:"256KiB" help:"A larger entry is served but not stored in Redis."`
+	RedisPipelineBytes Bytes         `group:"Redis" default:"256KiB" help:"The most bytes in one pipeline of writes."`
+	RedisWriters       int           `group:"Redis" default:"8" help:"Write-backs at once. Further ones are dropped."`
+
+	UpstreamURL      string  `group:"Upstream" placeholder:"URL" help:"The analytics service to stand in front of."`
+	UpstreamRevision string  `group:"Upstream" help:"The upstream's image digest or config checksum. It is part of every key."`
+	Compute          string  `group:"Upstream" default:"" enum:",upstream,warehouse" help:"Who computes misses: upstream, the default if there is one, or warehouse."`
+	VerifyShare      float64 `group:"Upstream" default:"0.001" help:"The share of replies that is compared with the upstream in the background."`
+
+	Auth          string   `group:"Auth" default:"jwt" enum:"jwt,header" help:"jwt, or header to trust X-Tenant-ID from a gateway."`
+	JWTIssuer     string   `group:"Auth" placeholder:"URL" help:"The tokens' issuer, which serves OpenID discovery."`
+	JWTAudience   string   `group:"Auth" help:"The tokens' audience."`
+	JWTCAFile     string   `group:"Auth" name:"jwt-ca-file" placeholder:"FILE" help:"A private CA of the issuer and the identity service."`
+	JWTAlgorithms []string `group:"Auth" default:"ES256" enum:"ES256,ES384,ES512,RS256,RS384,RS512,PS256,PS384,PS512,EdDSA" help:"The signature algorithms to accept."`
+	IdentityURL   string   `group:"Auth" placeholder:"URL" help:"The visible-persons service, or none if a tenant's users may all see each other."`
+
+	MaxRequests      int           `group:"Limits" default:"256" help:"Requests in flight."`
+	MaxWaiting       int           `group:"Limits" default:"1024" help:"Requests that wait for their turn. Further ones get 503."`
+	MaxQueries       int           `group:"Limits" default:"16" help:"Origin queries in flight. One tenant gets at most three quarters."`
+	QueryTimeout     time.Duration `group:"Limits" default:"30s" help:"The time limit of one origin query. A request gets twice as long."`
+	QueryMemory      Bytes         `group:"Limits" default:"2GiB" help:"The memory limit of one ClickHouse query."`
+	MaxUpstreamBytes Bytes         `group:"Limits" default:"64MiB" help:"The size limit of an upstream reply that we take apart."`
+	ReadTimeout      time.Duration `group:"Limits" default:"10s" help:"The time to send a request's headers, and again its body."`
+	DrainDelay       time.Duration `group:"Limits" default:"0s" help:"How long to stay up, unready, after SIGTERM, so that load balancers notice."`
+}
+
+// NoIdentity is the IdentityURL that turns the visibility check off.
+const NoIdentity = "none"
+
+// Caching reports whether the cache is on.
+func (c *Config) Caching() bool { return c.Cache && c.TTL > 0 && c.RedisURL != "" }
+
+// PassThrough reports whether every request goes to the upstream untouched.
+func (c *Config) PassThrough() bool { return c.UpstreamURL != "" && !c.Caching() }
+
+// UpstreamComputes reports whether misses go to the upstream.
+func (c *Config) UpstreamComputes() bool { return c.UpstreamURL != "" && c.Compute != "warehouse" }
+
+// Bytes is a size such as 128MiB.
+type Bytes int
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (b *Bytes) UnmarshalText(text []byte) error {
+	size, err := humanize.ParseBytes(string(text))
+	if err != nil || size > math.MaxInt64 {
+		return errors.New("not a size such as 128MiB: " + string(text))
+	}
+	*b = Bytes(size)
+	return nil
+}

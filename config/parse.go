@@ -1,0 +1,103 @@
+package config
+
+import (
+	"fmt"
+	"os"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/alecthomas/kong"
+	"go.yaml.in/yaml/v3"
+)
+
+const envPrefix = "METRICACHE_"
+
+// Options makes a kong parser read a grammar that embeds Config from flags, the
+// environment and the --config file.
+func Options() []kong.Option {
+	return []kong.Option{
+		kong.DefaultEnvars(strings.TrimSuffix(envPrefix, "_")),
+		kong.Resolvers(&file{}),
+		kong.TypeMapper(reflect.TypeFor[Bytes](), kong.MapperFunc(func(ctx *kong.DecodeContext, target reflect.Value) error {
+			token, err := ctx.Scan.PopValue("size")
+			if err != nil {
+				return err
+			}
+			return target.Addr().Interface().(*Bytes).UnmarshalText([]byte(token.String()))
+		})),
+	}
+}
+
+// file resolves the flags that neither the command line nor the environment sets.
+type file struct {
+	read   bool
+	name   string
+	values map[string]yaml.Node
+}
+
+// Resolve implements kong.Resolver, whose signature needs the any.
+func (f *file) Resolve(ctx *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
+	if !f.read {
+		f.read = true
+		if err := f.load(ctx); err != nil {
+			return nil, err
+		}
+	}
+	node, ok := f.values[flag.Name]
+	if !ok || slices.ContainsFunc(flag.Envs, func(name string) bool { _, set := os.LookupEnv(name); return set }) {
+		return nil, nil
+	}
+	if node.Alias != nil {
+		node = *node.Alias
+	}
+	var yes bool
+	var items []string
+	switch {
+	case node.Tag == "!!null":
+		return nil, nil
+	case flag.IsBool() && node.Decode(&yes) == nil:
+		return strconv.FormatBool(yes), nil
+	case node.Kind == yaml.ScalarNode:
+		return node.Value, nil // as written: a password such as 007 is no number
+	case flag.IsSlice() && node.Decode(&items) == nil:
+		return kong.JoinEscaped(items, ','), nil
+	}
+	return nil, fmt.Errorf("%s: line %d: this key takes a single value", f.name, node.Line)
+}
+
+func (f *file) load(ctx *kong.Context) error {
+	for _, flag := range ctx.Flags() {
+		if flag.Name == "config" {
+			f.name, _ = ctx.FlagValue(flag).(string)
+		}
+	}
+	if f.name == "" {
+		return nil
+	}
+	content, err := os.ReadFile(f.name)
+	if err != nil {
+		return err
+	}
+	var values map[string]yaml.Node
+	if err := yaml.Unmarshal(content, &values); err != nil {
+		return fmt.Errorf("%s: %w", f.name, err)
+	}
+	f.values = map[string]yaml.Node{}
+	for key, node := range values {
+		name := strings.ReplaceAll(key, "_", "-")
+		known := slices.ContainsFunc(ctx.Flags(), func(flag *kong.Flag) bool { return flag.Name == name })
+		if _, twice := f.values[name]; twice {
+			return fmt.Errorf("%s: line %d: %s is set twice", f.name, node.Line, name)
+		}
+		if !known && !strings.HasPrefix(key, "x-") {
+			return fmt.Errorf("%s: line %d: unknown key %q; metricache serve --help lists the keys", f.name, node.Line, key)
+		}
+		f.values[name] = node
+	}
+	return nil
+}
+
+// Validate implements kong.Resolver.
+func (f *file) Validate(*kong.Application) error { return nil }

@@ -1,0 +1,206 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/maypok86/otter/v2"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/zeebo/xxh3"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/metric"
+)
+
+const (
+	// A listing is fetched again in the background after refreshAfter, and not used after expireAfter.
+	refreshAfter   = 2 * time.Second
+	expireAfter    = 4 * time.Second
+	listingTimeout = 5 * time.Second
+)
+
+// Options configures an Upstream.
+type Options struct {
+	Client  *Client
+	Base    func() *metric.Catalog // our own catalog
+	Signals Signals
+	// Strict reads the signals on every request. Otherwise SawSignals must bring them.
+	Strict   bool
+	Log      *slog.Logger
+	Registry prometheus.Registerer
+}
+
+// Upstream is the analytics service as an origin and as the authority on definitions.
+type Upstream struct {
+	Options
+	listings *otter.Cache[string, *listing] // by tenant
+	fetches  singleflight.Group
+	writes   writes
+
+	mu         sync.Mutex
+	distrusted []string // metric keys; it only grows
+}
+
+// listing is what one tenant's definitions make of our catalog.
+type listing struct {
+	catalog *metric.Catalog // nil if the fetch failed
+	fetched time.Time
+	inputs  inputs
+	body    xxh3.Uint128
+}
+
+// inputs is all that a listing depends on, beside the upstream's reply.
+type inputs struct {
+	base       *metric.Catalog
+	written    string
+	distrusted int
+}
+
+// New returns an Upstream without waiting for the service.
+func New(o Options) *Upstream {
+	u := &Upstream{Options: o, listings: otter.Must(&otter.Options[string, *listing]{MaximumSize: 512})}
+	promauto.With(o.Registry).NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "metricache_distrusted_metrics", Help: "Metrics that disagreed with the upstream and are forwarded from then on.",
+	}, func() float64 { return float64(len(u.Distrusted())) })
+	return u
+}
+
+// Distrust forwards a metric from now on.
+func (u *Upstream) Distrust(key, why string) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if !slices.Contains(u.distrusted, key) {
+		u.distrusted = append(u.distrusted, key)
+		u.Log.Error("a metric disagrees with the upstream and is forwarded from now on", "metric", key, "difference", why)
+	}
+}
+
+// Distrusted lists the metrics that Distrust was told of.
+func (u *Upstream) Distrusted() []string {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return slices.Clip(u.distrusted)
+}
+
+var errNoListing = errors.New("the upstream's metric definitions are unavailable")
+
+// Catalog returns the part of our catalog that the upstream, too, serves to this tenant as built in, with its labels.
+func (u *Upstream) Catalog(ctx context.Context, tenant string, header http.Header) (*metric.Catalog, error) {
+	if u.Strict {
+		u.readSignals(ctx)
+	}
+	now := inputs{u.Base(), u.writes.stamp(), len(u.Distrusted())}
+	known, _ := u.listings.GetIfPresent(tenant)
+	usable := known != nil && known.inputs == now && time.Since(known.fetched) < expireAfter
+	if !usable || time.Since(known.fetched) > refreshAfter {
+		fetch := u.fetches.DoChan(fmt.Sprintf("%s %p %s %d", tenant, now.base, now.written, now.distrusted), func() (any, error) {
+			return u.fetch(context.WithoutCancel(ctx), tenant, header, now, known), nil
+		})
+		if !usable {
+			select {
+			case result := <-fetch:
+				known = result.Val.(*listing)
+			case <-ctx.Done():
+				return nil, context.Cause(ctx)
+			}
+		}
+	}
+	if known.catalog == nil {
+		return nil, errNoListing
+	}
+	return known.catalog, nil
+}
+
+func (u *Upstream) fetch(ctx context.Context, tenant string, header http.Header, now inputs, old *listing) *listing {
+	ctx, cancel := context.WithTimeout(ctx, listingTimeout)
+	defer cancel()
+	l := &listing{fetched: time.Now(), inputs: now}
+	response, err := u.Client.Do(ctx, http.MethodGet, "/v1/metric-definitions", header, nil)
+	if response.Status == http.StatusUnauthorized || response.Status == http.StatusForbidden {
+		return l // a word on this caller, not on the tenant
+	}
+	if err == nil {
+		l.body = xxh3.Hash128(response.Body)
+		if old != nil && old.catalog != nil && old.body == l.body && old.inputs.base == now.base && old.inputs.distrusted == now.distrusted {
+			l.catalog = old.catalog
+		} else {
+			l.catalog, err = narrow(now.base, response, u.Distrusted())
+		}
+	}
+	if err != nil {
+		if l.fetched = time.Now(); old == nil || old.catalog != nil {
+			u.Log.Warn("forwarding a tenant's requests whole: its metric definitions are unavailable", "tenant", tenant, "error", err)
+		}
+	}
+	u.listings.Set(tenant, l)
+	return l
+}
+
+// narrow applies a listing to our catalog.
+func narrow(base *metric.Catalog, response Response, distrusted []string) (*metric.Catalog, error) {
+	disabled := map[string]bool{}
+	catalog := &metric.Catalog{Metrics: map[string]*metric.Metric{}, Foreign: func(key string) bool { return !disabled[key] }}
+	if response.Status == http.StatusNotFound { // an older service, without the route
+		for key, m := range base.Metrics {
+			if !slices.Contains(distrusted, key) {
+				catalog.Metrics[key] = m
+			}
+		}
+		return catalog, nil
+	}
+	var listed metric.Listing
+	if response.Status != http.StatusOK || json.Unmarshal(response.Body, &listed) != nil || listed.Metrics == nil {
+		return nil, errors.New("it answered " + strconv.Itoa(response.Status) + " and no listing")
+	}
+	foreign := slices.Clone(distrusted)
+	for _, d := range listed.Metrics {
+		ours := base.Metrics[d.Key]
+		disabled[d.Key] = disabled[d.Key] || !d.Enabled || d.SchemaStatus == "error"
+		if ours == nil || disabled[d.Key] || d.Origin != "builtin" || d.EntityType != ours.EntityType {
+			foreign = append(foreign, d.Key)
+			continue
+		}
+		if d.Drilldown.Kind() == 'n' {
+			d.Drilldown = nil
+		}
+		m := ours.WithLabels(d.Labels)
+		m.Listed = true
+		m.Dimensions = slices.DeleteFunc(slices.Clone(m.Dimensions), func(name string) bool { return !slices.Contains(d.Dimensions, name) })
+		catalog.Metrics[d.Key] = m
+	}
+	for _, key := range foreign {
+		delete(catalog.Metrics, key)
+	}
+	return catalog, nil
+}
+
+// stillBuiltIn reports whether no custom metric can have taken the place of one
+// that was just computed. Its rows would otherwise be stored as the built-in's.
+func (u *Upstream) stillBuiltIn(ctx context.Context, call fragment.Call) bool {
+	if call.Epochs == nil {
+		return true
+	}
+	if !u.Strict {
+		u.readSignals(ctx)
+	}
+	catalog, err := u.Catalog(ctx, call.Request.Tenant, call.Header)
+	if err != nil || u.writes.underWay() {
+		return false
+	}
+	for _, want := range call.Wants {
+		if catalog.Metrics[want.View.Metric.Key] == nil {
+			return false
+		}
+	}
+	return true
+}
