@@ -1,0 +1,12 @@
+<clickhouse>
+  <path>$DIR/data/</path>
+  <listen_host>127.0.0.1</listen_host>
+  <http_port>$HTTP</http_port>
+  <tcp_port>$NATIVE</tcp_port>
+  <users_config>users.xml</users_config>
+  <query_log>
+    <database>system</database>
+    <table>query_log</table>
+    <flush_interval_milliseconds>30000</flush_interval_milliseconds>
+  </query_log>
+</clickhouse>

@@ -1,0 +1,20 @@
+<clickhouse>
+  <profiles>
+    <default/>
+    <locked><readonly>1</readonly></locked>
+    <on_the_fly><apply_mutations_on_fly>1</apply_mutations_on_fly></on_the_fly>
+  </profiles>
+  <users>
+    <default><password/><profile>default</profile></default>
+    <locked><password>locked-secret</password><profile>locked</profile></locked>
+    <on_the_fly><password/><profile>on_the_fly</profile></on_the_fly>
+    <no_parts>
+      <password>no-parts-secret</password>
+      <profile>default</profile>
+      <grants>
+        <query>GRANT SELECT ON *.*</query>
+        <query>REVOKE SELECT ON system.parts</query>
+      </grants>
+    </no_parts>
+  </users>
+</clickhouse>

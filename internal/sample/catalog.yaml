@@ -1,0 +1,105 @@
+# The sample catalog, for the tables of warehouse.sql.
+sources:
+  - source: {key: code, source_ref: code_observations}
+    measures: [{key: commits}, {key: lines_added}, {key: reviews_asked}, {key: reviews_done}, {key: review_hours}, {key: repositories}]
+    dimensions: [repository, language]
+  - source: {key: support, source_ref: support_observations}
+    measures: [{key: tickets_closed}, {key: tickets_reopened}, {key: reply_minutes}, {key: refund_usd}]
+    dimensions: [channel]
+  - source: {key: builds, source_ref: build_observations}
+    measures: [{key: runs}, {key: failed_runs}]
+    dimensions: [repository]
+
+x-code: &code
+  source_key: code
+  peer_cohort_key: team
+  dimensions: [repository, language]
+x-support: &support
+  source_key: support
+  peer_cohort_key: team
+  dimensions: [channel]
+x-builds: &builds
+  source_key: builds
+  entity_type: tenant
+  dimensions: [repository]
+
+metrics:
+  - <<: *code
+    metric_key: code.commits
+    label: Commits
+    unit: commits
+    format: integer
+    direction: higher_is_better
+    computation: sum
+    inputs: [{input_role: value, measure_key: commits}]
+  - <<: *code
+    metric_key: code.lines_added
+    label: Lines added
+    unit: lines
+    format: integer
+    computation: sum
+    inputs: [{input_role: value, measure_key: lines_added}]
+  - <<: *code
+    metric_key: code.reviews
+    label: Reviews done
+    format: integer
+    computation: sum
+    inputs: [{input_role: value, measure_key: reviews_done}]
+  - <<: *code
+    metric_key: code.review_rate
+    label: Reviews done, of those asked for
+    format: percent
+    transform: {clamp_max: 100}
+    computation: !ratio {scale: 100}
+    inputs: [{input_role: numerator, measure_key: reviews_done}, {input_role: denominator, measure_key: reviews_asked}]
+  - <<: *code
+    metric_key: code.review_hours
+    label: Time to review
+    unit: h
+    direction: lower_is_better
+    computation: median
+    inputs: [{input_role: value, measure_key: review_hours}]
+  - <<: *code
+    metric_key: code.repositories
+    label: Repositories worked in
+    format: integer
+    computation: distinct_count
+    inputs: [{input_role: value, measure_key: repositories}]
+  - <<: *support
+    metric_key: support.tickets
+    label: Tickets closed
+    format: integer
+    computation: sum
+    inputs: [{input_role: value, measure_key: tickets_closed}]
+  - <<: *support
+    metric_key: support.stayed_closed
+    label: Tickets that stayed closed
+    format: percent
+    transform: {multiplier: -1, offset: 100, clamp_min: 0}
+    computation: !ratio {scale: 100}
+    inputs: [{input_role: numerator, measure_key: tickets_reopened}, {input_role: denominator, measure_key: tickets_closed}]
+  - <<: *support
+    metric_key: support.reply_seconds
+    label: Time to first reply
+    unit: s
+    transform: {multiplier: 60}
+    computation: median
+    inputs: [{input_role: value, measure_key: reply_minutes}]
+  - <<: *support
+    metric_key: support.refunds
+    label: Refunds granted
+    format: currency
+    computation: sum
+    inputs: [{input_role: value, measure_key: refund_usd}]
+  - <<: *builds
+    metric_key: builds.runs
+    label: Builds
+    format: integer
+    computation: sum
+    inputs: [{input_role: value, measure_key: runs}]
+  - <<: *builds
+    metric_key: builds.failure_rate
+    label: Failed builds
+    format: percent
+    computation: !ratio {scale: 100}
+    inputs: [{input_role: numerator, measure_key: failed_runs}, {input_role: denominator, measure_key: runs}]
