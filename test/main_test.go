@@ -1,0 +1,55 @@
+// Package test drives the real binary against a real ClickHouse and Redis.
+package test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"testing"
+
+	"github.com/metricache/metricache/internal/embedded"
+	"github.com/metricache/metricache/internal/rig"
+	"github.com/metricache/metricache/internal/sample"
+)
+
+var (
+	clickhouse  *embedded.ClickHouse
+	binary      string
+	catalogFile string
+	// racing is set under go test -race, which the server is then built with too.
+	racing bool
+)
+
+func TestMain(m *testing.M) {
+	if err := setUp(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func setUp(m *testing.M) error {
+	ctx := context.Background()
+	dir, err := os.MkdirTemp("", "metricache-test-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	info, _ := debug.ReadBuildInfo()
+	racing = slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	if binary, err = rig.Build(ctx, dir, fmt.Sprint("-race=", racing)); err != nil {
+		return err
+	}
+	catalogFile = filepath.Join(dir, "catalog.yaml")
+	if err := os.WriteFile(catalogFile, sample.Catalog, 0o600); err != nil {
+		return err
+	}
+	if clickhouse, err = embedded.Start(ctx, os.Stderr); err != nil {
+		return err
+	}
+	defer clickhouse.Close()
+	m.Run()
+	return nil
+}
