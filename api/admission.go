@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,7 @@ const (
 	smallBody  = 64 << 10
 	smallReply = 512 << 10
 	// Larger ones share these budgets.
-	bodyBudget  = 16 << 20
+	bodyBudget  = 32 << 20
 	replyBudget = 48 << 20
 	maxWait     = 30 * time.Second
 )
@@ -106,7 +107,7 @@ func (s *server) readBody(ctx context.Context, x *exchange) error {
 		err = read(smallBody)
 	}
 	if err == nil && max(length, int64(len(x.body))) > smallBody {
-		if err := a.acquire(ctx, a.bodies, maxBody, &x.held.bodies, "memory for large requests"); err != nil {
+		if err := a.acquire(ctx, a.bodies, cmp.Or(max(length, 0), maxBody), &x.held.bodies, "memory for large requests"); err != nil {
 			return err
 		}
 		err = read(maxBody)

@@ -7,7 +7,6 @@ package cache
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,7 +38,6 @@ type Options struct {
 	Budget        int // of all replicas together, on a Redis that has no maxmemory
 
 	Breakers func(name string) *gobreaker.CircuitBreaker[struct{}]
-	Log      *slog.Logger
 	Registry prometheus.Registerer
 }
 

@@ -1,7 +1,11 @@
 package config
 
 import (
+	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"reflect"
 	"slices"
@@ -33,6 +37,7 @@ func Options() []kong.Option {
 // file resolves the flags that neither the command line nor the environment sets.
 type file struct {
 	read   bool
+	err    error
 	name   string
 	values map[string]yaml.Node
 }
@@ -40,10 +45,7 @@ type file struct {
 // Resolve implements kong.Resolver, whose signature needs the any.
 func (f *file) Resolve(ctx *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
 	if !f.read {
-		f.read = true
-		if err := f.load(ctx); err != nil {
-			return nil, err
-		}
+		f.read, f.err = true, f.load(ctx)
 	}
 	node, ok := f.values[flag.Name]
 	if !ok || slices.ContainsFunc(flag.Envs, func(name string) bool { _, set := os.LookupEnv(name); return set }) {
@@ -81,8 +83,13 @@ func (f *file) load(ctx *kong.Context) error {
 		return err
 	}
 	var values map[string]yaml.Node
-	if err := yaml.Unmarshal(content, &values); err != nil {
+	var more yaml.Node
+	documents := yaml.NewDecoder(bytes.NewReader(content))
+	if err := cmp.Or(documents.Decode(&values), documents.Decode(&more)); err != nil && !errors.Is(err, io.EOF) {
 		return fmt.Errorf("%s: %w", f.name, err)
+	}
+	if len(more.Content) > 0 && more.Content[0].Tag != "!!null" {
+		return fmt.Errorf("%s: line %d: the settings must be one YAML document", f.name, more.Line)
 	}
 	f.values = map[string]yaml.Node{}
 	for key, node := range values {
@@ -99,5 +106,5 @@ func (f *file) load(ctx *kong.Context) error {
 	return nil
 }
 
-// Validate implements kong.Resolver.
-func (f *file) Validate(*kong.Application) error { return nil }
+// Validate implements kong.Resolver. A bad file is reported here, where no one flag takes the blame.
+func (f *file) Validate(*kong.Application) error { return f.err }

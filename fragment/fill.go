@@ -27,6 +27,8 @@ func (r *run) fill(ctx context.Context, missing []*slot) error {
 	detached, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	claims, own, all := r.flights.board(missing, !r.Refresh && r.fills < sharedFills, cancel)
 	defer r.flights.leave(all)
+	r.counts.waiters.Inc()
+	defer r.counts.waiters.Dec()
 	r.fills++
 	if own == nil {
 		cancel()

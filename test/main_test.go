@@ -50,6 +50,8 @@ func setUp(m *testing.M) error {
 		return err
 	}
 	defer clickhouse.Close()
-	m.Run()
+	if m.Run() != 0 {
+		fmt.Fprintf(os.Stderr, "ClickHouse printed: %.3000s\n", clickhouse.Output())
+	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/metricache/metricache/internal/child"
@@ -57,7 +58,9 @@ func newWorldOf(t *testing.T, people, days int) *world {
 }
 
 // in returns the same world for a subtest.
-func (w *world) in(t *testing.T) *world { return &world{T: t, database: w.database, catalog: w.catalog} }
+func (w *world) in(t *testing.T) *world {
+	return &world{T: t, database: w.database, catalog: w.catalog}
+}
 
 func (w *world) must(err error) {
 	w.Helper()
@@ -77,7 +80,9 @@ func (w *world) sql(statements ...string) (output string) {
 	return output
 }
 
-func (w *world) rebuild(table string) { w.must(sample.Rebuild(w.Context(), clickhouse, w.database, table)) }
+func (w *world) rebuild(table string) {
+	w.must(sample.Rebuild(w.Context(), clickhouse, w.database, table))
+}
 
 // insertCommits gives a person more commits on a date.
 func insertCommits(table string, person int, date string, value float64) string {
@@ -304,4 +309,13 @@ func (w *world) parse(reply rig.Reply) (r result) {
 	w.Helper()
 	w.must(json.Unmarshal(reply.Body, &r))
 	return r
+}
+
+// canonical spells JSON with its members sorted.
+func canonical(t *testing.T, body []byte) string {
+	value := jsontext.Value(bytes.Clone(body))
+	if err := value.Canonicalize(); err != nil {
+		t.Fatalf("%v in %.300s", err, body)
+	}
+	return string(value)
 }

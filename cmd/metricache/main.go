@@ -10,6 +10,7 @@ import (
 type commands struct {
 	Serve  serveCommand  `cmd:"" help:"Answer requests."`
 	Verify verifyCommand `cmd:"" help:"Compare the upstream's results with those of our own SQL."`
+	Purge  purgeCommand  `cmd:"" help:"Drop our keys from Redis and from every replica's memory."`
 }
 
 func main() {

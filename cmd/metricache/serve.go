@@ -43,7 +43,8 @@ func (c *serveCommand) Run() error {
 	}
 	s := newStack(&c.Config)
 	defer s.close()
-	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	s.registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		collectors.NewGoCollector(collectors.WithGoCollectorRuntimeMetrics(collectors.MetricsGC)))
 	handler, err := s.handler(background)
 	if err != nil {
 		return err

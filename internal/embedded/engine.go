@@ -7,8 +7,10 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"runtime"
+	"syscall"
 	"time"
 
 	"github.com/ebitengine/purego"
@@ -108,7 +110,8 @@ func runEngine(library string) error {
 	purego.RegisterLibFunc(&setSignalHandlers, handle, "chdb_set_signal_handlers_enabled")
 	purego.RegisterLibFunc(&run, handle, "chdb_query_cmdline")
 	purego.RegisterLibFunc(&failure, handle, "chdb_result_error")
-	setSignalHandlers(0) // Go's runtime needs its own
+	setSignalHandlers(0)           // Go's runtime needs its own
+	signal.Ignore(syscall.SIGPIPE) // or a client that hangs up would end the server
 	// The ports stay open for as long as a statement runs, hence the endless one.
 	const keepListening = "SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP; " +
 		"SELECT sleepEachRow(2) FROM system.zeros SETTINGS max_block_size = 1 FORMAT Null"

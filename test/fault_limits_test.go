@@ -1,0 +1,161 @@
+package test
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/metricache/metricache/internal/child"
+	"github.com/metricache/metricache/internal/rig"
+	"github.com/metricache/metricache/internal/sample"
+	"github.com/metricache/metricache/metric"
+)
+
+// raw writes text to the API port and returns all that comes back before the server closes the connection.
+func (s *server) raw(text string) string {
+	conn, err := net.Dial("tcp", strings.TrimPrefix(s.URL, "http://"))
+	s.must(err)
+	defer conn.Close()
+	s.must(conn.SetDeadline(time.Now().Add(time.Minute)))
+	go func() { _, _ = io.WriteString(conn, text) }()
+	reply, err := io.ReadAll(conn)
+	if len(reply) == 0 {
+		s.must(err)
+	}
+	return string(reply)
+}
+
+const rawHead = "POST /v1/metric-results HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Type: application/json\r\nX-Tenant-ID: " + sample.Tenant + "\r\n"
+
+func chunked(body string) string {
+	return fmt.Sprintf("%sTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n", rawHead, len(body), body)
+}
+
+func TestFaultEachRefusalNamesItsLimit(t *testing.T) {
+	w := newWorld(t)
+	w.slowCommits()
+	s := w.serve(w.miniredis(), "--read-timeout=300ms", "--query-timeout=1s")
+	tickets := string(rig.Request(sample.People(1, 1), september, rig.Metric("support.tickets", rig.Period)))
+	largest := tickets + strings.Repeat(" ", 1<<20-len(tickets))
+	s.expect(http.StatusOK, []byte(largest))
+	w.contains(s.raw(chunked(largest)), "200 OK")
+	w.contains(s.raw(chunked(largest+" ")), "413", "1 MiB")
+	w.contains(s.raw(rawHead+"Content-Length: 1048577\r\n\r\n"), "413", "1 MiB")
+	w.contains(s.raw(rawHead+"Content-Length: 100\r\n\r\n{"), "408", "--read-timeout")
+	if reply := s.raw(rawHead); reply != "" {
+		t.Errorf("unfinished headers got %s", reply)
+	}
+	s.expect(http.StatusBadRequest, bytes.Repeat([]byte("["), 100_000), "64 levels")
+	s.expect(http.StatusInternalServerError, commits(1, 1, rig.Period), "--query-timeout")
+
+	w.editCatalog("source_ref: code_observations", `observation_sql: "SELECT * FROM code_observations WHERE (SELECT uniqExact(number) FROM numbers(50000000)) > 0"`)
+	w.serve("--query-memory=20MiB").expect(http.StatusInternalServerError, commits(1, 1, rig.Period), "--query-memory")
+}
+
+func TestFaultOverloadIs503AndOneTenantCannotTakeEveryQuery(t *testing.T) {
+	w := newWorld(t)
+	front, flag := w.clickhouseFront()
+	s := w.serve(w.miniredis(), flag, "--max-queries=4", "--max-requests=7", "--max-waiting=0")
+	arrived, release := front.stall("code_observations`")
+	var replies []chan rig.Reply
+	flood := func(first, last int) {
+		for person := first; person <= last; person++ {
+			reply, _ := s.start(rig.Request(sample.People(1, 1), metric.Days(lastDay.AddDate(0, 0, -person), lastDay).Span(), rig.Metric("code.commits", rig.Period)))
+			replies = append(replies, reply)
+		}
+		s.awaitWaiters(last)
+	}
+	flood(1, 6)
+	s.with("X-Tenant-ID", sample.OtherTenant).ask(miss, rig.Request(sample.People(1, 1), september, rig.Metric("support.tickets", rig.Period)))
+	w.eventually("the first tenant has its three queries, and no more", func() bool { return len(arrived) == 3 })
+	flood(7, 7)
+	if reply := s.expect(http.StatusServiceUnavailable, commits(1, 1, rig.Period), "--max-requests"); reply.Header.Get("Retry-After") == "" {
+		t.Error("a 503 has no Retry-After")
+	}
+	release()
+	for _, reply := range replies {
+		if got := <-reply; got.Status != http.StatusOK {
+			t.Errorf("an admitted request got %d", got.Status)
+		}
+	}
+}
+
+func TestFaultStopFinishesRequestsAndFlushesWrites(t *testing.T) {
+	w := newWorld(t)
+	redis := w.redis()
+	link := w.link(redis.address)
+	link.delay.Store(int64(40 * time.Millisecond))
+	front, flag := w.clickhouseFront()
+	s, request := w.serve("--redis-url=redis://"+link.address, "--redis-timeout=2s", flag), commits(1, 5, rig.Period)
+	arrived, release := front.stall(dataQuery)
+	reply, _ := s.start(request)
+	<-arrived
+	s.Signal(syscall.SIGTERM)
+	w.eventually("it is unready", func() bool {
+		ready, err := rig.Do(t.Context(), http.MethodGet, s.Admin+"/readyz", nil)
+		return err == nil && ready.Status == http.StatusServiceUnavailable
+	})
+	release()
+	if status, code := (<-reply).Status, s.Wait(); status != http.StatusOK || code != 0 {
+		t.Fatalf("the request got %d, and the exit code is %d", status, code)
+	}
+	w.serve(redis.flag).ask(hit, request)
+}
+
+func TestFaultStartsAndIsReadyWhileEverythingIsDown(t *testing.T) {
+	w := newWorld(t)
+	link := w.link(clickhouse.Native)
+	link.cut.Store(true)
+	flags := []string{"--clickhouse-url=clickhouse://" + link.address + "/" + w.database, "--redis-url=redis://" + child.FreeAddress()}
+	alone := w.serve(flags...)
+	for _, s := range []*server{alone, w.serve(append(flags, "--upstream-url=http://"+child.FreeAddress())...)} {
+		if ready, err := rig.Do(t.Context(), http.MethodGet, s.Admin+"/readyz", nil); err != nil || ready.Status != http.StatusOK {
+			t.Errorf("readyz: %d, %v", ready.Status, err)
+		}
+	}
+	alone.expect(http.StatusInternalServerError, commits(1, 1, rig.Period))
+	link.cut.Store(false)
+	alone.awaitHit(commits(1, 1, rig.Period))
+}
+
+func TestFaultLargestRequestsStayUnder512MiB(t *testing.T) {
+	w := newWorldOf(t, 1000, 10)
+	extra, metrics := "", make([]string, 50)
+	for i := range metrics {
+		extra += fmt.Sprintf("  - {<<: *support, metric_key: wide.m%d, computation: median, transform: {offset: 0.%d1}, inputs: [{measure_key: reply_minutes}]}\n", i, i)
+		metrics[i] = rig.Metric(fmt.Sprint("wide.m", i), rig.Period, rig.Peer, `{"view":"timeseries"}`, `{"view":"breakdown","dimensions":["channel"]}`)
+	}
+	w.editCatalog("\nmetrics:\n", "\nmetrics:\n"+extra)
+	s, requests := w.serve(w.miniredis()), 100
+	if racing { // the detector multiplies both time and memory
+		requests = 3
+	}
+	var mu sync.Mutex
+	var running sync.WaitGroup
+	statuses, largest := map[int]int{}, 0
+	for i := range requests {
+		// Every limit at once: 1,000 people, 50 metrics, 5,000 rows of timeseries each, and a body of 1 MiB.
+		body := rig.Request(sample.People(1+i, 1000+i), metric.Span{From: "2026-10-28", To: "2026-10-31"}, metrics...)
+		body = append(body, bytes.Repeat([]byte(" "), 1<<20-len(body))...)
+		running.Go(func() {
+			reply := s.try(body)
+			mu.Lock()
+			defer mu.Unlock()
+			statuses[reply.Status]++
+			largest = max(largest, len(reply.Body))
+		})
+		running.Go(func() { w.contains(s.raw(chunked(string(body)+string(body))), "HTTP/1.1 ") })
+	}
+	running.Wait()
+	t.Logf("statuses %v, replies of %d MiB, peak memory %d MiB", statuses, largest>>20, s.PeakMiB())
+	if statuses[http.StatusOK] == 0 || statuses[http.StatusOK]+statuses[http.StatusServiceUnavailable] != requests || !racing && s.PeakMiB() > 512 {
+		t.Fail()
+	}
+}

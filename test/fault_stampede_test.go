@@ -1,0 +1,228 @@
+package test
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/metricache/metricache/breaker"
+	"github.com/metricache/metricache/cache"
+	"github.com/metricache/metricache/epoch"
+	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/internal/rig"
+	"github.com/metricache/metricache/internal/sample"
+	"github.com/metricache/metricache/limit"
+	"github.com/metricache/metricache/metric"
+	"github.com/metricache/metricache/origin/warehouse"
+	"github.com/metricache/metricache/query"
+)
+
+// awaitWaiters waits until so many requests wait for a fill.
+func (s *server) awaitWaiters(n int) {
+	s.Helper()
+	s.eventually("the requests wait for a fill", func() bool { return s.count("metricache_fill_waiters") == n })
+}
+
+// start sends a request in the background. hangUp abandons it.
+func (s *server) start(body []byte) (reply chan rig.Reply, hangUp func()) {
+	ctx, hangUp := context.WithCancel(s.Context())
+	reply = make(chan rig.Reply, 1)
+	go func() {
+		got, _ := s.Post(ctx, body, s.headers...)
+		reply <- got
+	}()
+	return reply, hangUp
+}
+
+func TestFaultStampedeOverTwoReplicasWhoseFirstCallerHangsUp(t *testing.T) {
+	w := newWorld(t)
+	redis := w.redis()
+	front, flag := w.clickhouseFront()
+	replicas := []*server{w.serve(redis.flag, flag), w.serve(redis.flag, flag)}
+	request := rig.Request(sample.People(1, 40), september, rig.Metric("code.commits", rig.Period, rig.Peer, weekly), rig.Metric("support.tickets", rig.Period))
+	want := replicas[0].truth(request).Body
+	arrived, release := front.stall(dataQuery)
+	first, hangUp := replicas[0].start(request)
+	<-arrived
+	var callers sync.WaitGroup
+	for i := range 200 {
+		callers.Go(func() {
+			if reply := replicas[i%2].try(request); !bytes.Equal(reply.Body, want) {
+				t.Errorf("status %d: %.200s", reply.Status, reply.Body)
+			}
+		})
+	}
+	replicas[0].awaitWaiters(101)
+	replicas[1].awaitWaiters(100)
+	hangUp()
+	<-first
+	replicas[0].awaitWaiters(100)
+	release()
+	callers.Wait()
+	runs := map[string]int{}
+	for _, c := range front.take("tenant_id") {
+		runs[c.body]++
+	}
+	for sql, count := range runs {
+		if count != 1 {
+			t.Errorf("ran %d times: %s", count, sql)
+		}
+	}
+	if len(runs) != 4 {
+		t.Errorf("%d different queries, want everyone's commits, the cohorts, the timeseries and the tickets", len(runs))
+	}
+}
+
+func TestFaultOverlappingRostersShareWork(t *testing.T) {
+	w := newWorld(t)
+	s, service := w.sidecar()
+	arrived, release := service.stall(resultsCall)
+	first, _ := s.start(commits(1, 30, rig.Period))
+	<-arrived
+	service.take("")
+	second, _ := s.start(commits(21, 33, rig.Period))
+	<-arrived
+	release()
+	if calls := service.take(resultsCall); calls[0].body != string(commits(31, 33, rig.Period)) {
+		t.Errorf("the second roster asked for %s", calls[0].body)
+	}
+	if !bytes.Equal((<-first).Body, s.truth(commits(1, 30, rig.Period)).Body) || !bytes.Equal((<-second).Body, s.truth(commits(21, 33, rig.Period)).Body) {
+		t.Error("a reply is wrong")
+	}
+}
+
+func TestFaultOneCallersRefusalIsNotAnothers(t *testing.T) {
+	w := newWorld(t)
+	s, service := w.sidecar()
+	release := make(chan struct{})
+	service.on(resultsCall, func(rw http.ResponseWriter, c call, next http.Handler) {
+		if c.Header.Get("Authorization") == "" {
+			next.ServeHTTP(rw, c.Request)
+			return
+		}
+		<-release
+		rw.WriteHeader(http.StatusForbidden)
+	})
+	refused, _ := s.with("Authorization", "Bearer revoked").start(commits(1, 2, rig.Period))
+	s.awaitWaiters(1)
+	allowed, _ := s.start(commits(1, 2, rig.Period))
+	s.awaitWaiters(2)
+	close(release)
+	if a, b := (<-refused).Status, (<-allowed).Status; a != http.StatusForbidden || b != http.StatusOK {
+		t.Errorf("got %d and %d", a, b)
+	}
+}
+
+// slowCommits makes every query for code metrics take a minute.
+func (w *world) slowCommits() {
+	w.editCatalog("source_ref: code_observations", `observation_sql: "SELECT * FROM code_observations WHERE (SELECT sum(sleepEachRow(0.05)) FROM numbers(1200) SETTINGS max_block_size = 1) = 0"`)
+}
+
+func TestFaultAbandonedWorkIsCancelledInClickHouse(t *testing.T) {
+	w := newWorld(t)
+	w.slowCommits()
+	running := func(want string) func() bool {
+		return func() bool {
+			return w.sql("SELECT count() FROM system.processes WHERE current_database = currentDatabase() AND Settings['log_comment'] = 'metricache code'") == want
+		}
+	}
+	for _, url := range []string{"clickhouse://" + clickhouse.Native, "http://" + clickhouse.HTTP} {
+		_, hangUp := w.serve(w.miniredis(), "--clickhouse-url="+url+"/"+w.database, "--query-timeout=5m").start(commits(1, 1, rig.Period))
+		w.eventually("the query runs", running("1"))
+		hangUp()
+		w.eventually("the query is gone", running("0"))
+	}
+}
+
+func TestFaultReplicaDiesHoldingALease(t *testing.T) {
+	w := newWorld(t)
+	redis := w.redis()
+	front, flag := w.clickhouseFront()
+	doomed, survivor, request := w.serve(redis.flag, flag), w.serve(redis.flag), commits(1, 2, rig.Peer)
+	arrived, _ := front.stall(dataQuery)
+	doomed.start(request)
+	<-arrived
+	reply, _ := survivor.start(request)
+	survivor.awaitWaiters(1)
+	doomed.Kill()
+	leases := redis.client.Keys(t.Context(), "*lease*").Val()
+	if len(leases) != 1 || redis.client.PTTL(t.Context(), leases[0]).Val() > 1900*time.Millisecond {
+		t.Errorf("want one lease that ends within 2 s, got %v", leases)
+	}
+	if got := <-reply; got.Cache() != miss || !bytes.Equal(got.Body, survivor.truth(request).Body) {
+		t.Errorf("the survivor gave %+v", got)
+	}
+}
+
+// panicsOnce is an origin with a bug.
+type panicsOnce struct {
+	fragment.Origin
+	when  chan struct{}
+	fired atomic.Bool
+}
+
+func (p *panicsOnce) Compute(ctx context.Context, call fragment.Call) (fragment.Computed, error) {
+	if !p.fired.Swap(true) {
+		<-p.when
+		panic("a bug")
+	}
+	return p.Origin.Compute(ctx, call)
+}
+
+func TestFaultPanicReleasesTheWaiters(t *testing.T) {
+	w := newWorld(t)
+	log, registry := slog.New(slog.DiscardHandler), prometheus.NewRegistry()
+	client, err := warehouse.Open(warehouse.ClientOptions{URL: "clickhouse://" + clickhouse.Native + "/" + w.database, Connections: 4, QueryTimeout: time.Minute, Log: log})
+	w.must(err)
+	defer client.Close()
+	store, err := cache.New(cache.Options{URL: cache.MemoryOnly, TTL: time.Hour, Memory: 1 << 20, Registry: registry})
+	w.must(err)
+	compiler := query.Compiler{Database: w.database}
+	origin := &panicsOnce{Origin: &warehouse.Origin{Client: client, Compiler: compiler, Queries: limit.NewFair(2)}, when: make(chan struct{})}
+	engine := fragment.New(fragment.Options{
+		Origin: origin, Compiler: compiler, Cache: store, MaxKeys: 100, Registry: registry,
+		Epochs: epoch.NewReader(client, breaker.Maker(log, registry)("epochs"), log, registry),
+	})
+	catalog, err := metric.ParseCatalog(metric.File{Content: sample.Catalog})
+	w.must(err)
+	draft, err := metric.Decode(commits(1, 2, rig.Period))
+	w.must(err)
+	request, err := draft.Validate(catalog, sample.Tenant, metric.Policy{})
+	w.must(err)
+	const callers = 5
+	errs, plan := make(chan error), engine.Split(request)
+	for range callers {
+		go func() {
+			_, err := engine.Answer(t.Context(), fragment.Ask{Plan: plan, Epochs: engine.Begin(plan)})
+			errs <- err
+		}()
+	}
+	w.eventually("all wait", func() bool {
+		families, err := registry.Gather()
+		w.must(err)
+		for _, family := range families {
+			if family.GetName() == "metricache_fill_waiters" {
+				return family.GetMetric()[0].GetGauge().GetValue() == callers
+			}
+		}
+		return false
+	})
+	close(origin.when)
+	var failures []string
+	for range callers {
+		if err := <-errs; err != nil {
+			failures = append(failures, err.Error())
+		}
+	}
+	if len(failures) != 1 || !strings.Contains(failures[0], "a bug") {
+		t.Errorf("want only the panic's own caller to fail, got %q", failures)
+	}
+}

@@ -1,0 +1,113 @@
+//go:build shared
+
+package test
+
+// These checks need the recorded cases and Insight's own files, from a folder
+// named shared beside the project. .ci/run runs them.
+
+import (
+	"bytes"
+	"net/http"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/getkin/kin-openapi/openapi3"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/metricache/metricache/internal/rig"
+)
+
+const shared = "../../shared/"
+
+var loadInsight = sync.OnceValue(func() error {
+	return exec.Command(shared+"conformance/check", "load", "http://"+clickhouse.HTTP).Run()
+})
+
+func (w *world) serveInsight(flags ...string) *server {
+	w.must(loadInsight())
+	return w.adopt(rig.Serve(w.Context(), binary, append([]string{
+		"--auth=header", "--tenant-metrics", "--clickhouse-url=clickhouse://" + clickhouse.Native + "/insight",
+		"--catalog=" + shared + "insight/registry.yaml", "--catalog=" + shared + "conformance/tenant-metrics.yaml",
+	}, flags...)...))
+}
+
+func (s *server) conforms(peers string) {
+	output, err := exec.Command(shared+"conformance/check", "run", s.URL, "--peers", peers).CombinedOutput()
+	if s.Logf("%s", bytes.TrimSpace(output)); err != nil {
+		s.Fail()
+	}
+}
+
+func TestSharedConformance(t *testing.T) {
+	for protocol, url := range map[string]string{"native": "clickhouse://" + clickhouse.Native, "http": "http://" + clickhouse.HTTP} {
+		for _, peers := range []string{"cohort", "tenant"} {
+			for _, cache := range []string{"true", "false"} {
+				t.Run(protocol+" "+peers+" cache="+cache, func(t *testing.T) {
+					w := &world{T: t}
+					s := w.serveInsight(w.redis().flag, "--clickhouse-url="+url+"/insight", "--peers="+peers, "--cache="+cache)
+					s.conforms(peers)
+					if hits := s.count("metricache_request_duration_seconds_count", `"hit"`); (hits >= 19) != (cache == "true") {
+						t.Errorf("%d hits", hits)
+					}
+				})
+			}
+		}
+	}
+}
+
+type recordedCase struct {
+	Tenant  string         `json:"tenant"`
+	Peers   string         `json:"peers"`
+	Status  int            `json:"status"`
+	Request jsontext.Value `json:"request"`
+}
+
+func (w *world) recordedCases() (cases []recordedCase) {
+	lines, err := os.ReadFile(shared + "conformance/cases.jsonl")
+	w.must(err)
+	for line := range bytes.Lines(lines) {
+		var c recordedCase
+		w.must(json.Unmarshal(line, &c))
+		cases = append(cases, c)
+	}
+	return cases
+}
+
+func TestSharedConformanceThroughTheSidecar(t *testing.T) {
+	for _, peers := range []string{"cohort", "tenant"} {
+		w := &world{T: t}
+		service := w.front(w.serveInsight("--peers=" + peers).URL)
+		s := w.serveInsight(w.redis().flag, "--peers="+peers, "--upstream-url="+service.URL)
+		s.conforms(peers)
+		service.take("")
+		for _, c := range slices.DeleteFunc(w.recordedCases(), func(c recordedCase) bool { return c.Peers != peers || c.Status != http.StatusOK }) {
+			reply, calls := s.with("X-Tenant-ID", c.Tenant).try(c.Request), service.take(resultsCall)
+			if unknownMembers := strings.Contains(string(c.Request), `"extra"`); !unknownMembers && (reply.Cache() != hit || len(calls) > 0) {
+				t.Errorf("a repeat was a %s with %d calls: %s", reply.Cache(), len(calls), c.Request)
+			}
+		}
+	}
+}
+
+func TestSharedRepliesFitInsightsOpenAPI(t *testing.T) {
+	w := &world{T: t}
+	insight, err := openapi3.NewLoader().LoadFromFile(shared + "insight/analytics-openapi.json")
+	w.must(err)
+	direct := w.serveInsight(w.miniredis())
+	for _, s := range []*server{direct, w.serveInsight(w.miniredis(), "--upstream-url="+direct.URL)} {
+		for _, c := range w.recordedCases() {
+			if reply := s.with("X-Tenant-ID", c.Tenant).try(c.Request); reply.Status != http.StatusUnprocessableEntity {
+				w.fits(insight, http.MethodPost, resultsCall, reply)
+			}
+		}
+		w.fits(insight, http.MethodPost, resultsCall, s.with("X-Tenant-ID", "").try(nil))
+		listing, err := rig.Do(t.Context(), http.MethodGet, s.URL+listingCall, nil, s.headers...)
+		w.must(err)
+		w.fits(insight, http.MethodGet, listingCall, listing)
+	}
+}
