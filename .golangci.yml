@@ -6,6 +6,9 @@ linters:
   enable: [bodyclose, copyloopvar, errorlint, gocritic, intrange, misspell, nolintlint, unconvert, unparam, usestdlibvars]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # The JSON library has an embed option, which this check does not know.
+      - {linters: [staticcheck], text: "unknown `embed` tag option"}
 formatters:
   enable: [gofmt]
 issues:

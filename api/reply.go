@@ -60,7 +60,7 @@ func (s *server) reply(x *exchange, m *memo, answer fragment.Answer) {
 	if len(body) > smallBody {
 		_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(3 * s.ReadTimeout))
 	}
-	_, _ = x.w.Write(body) // a caller who left needs no reply
+	writeAtOnce(x.w, x.r, body)
 }
 
 func serverTiming(answer fragment.Answer, total time.Duration) string {

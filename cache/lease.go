@@ -28,9 +28,9 @@ func (c *Cache) Lease(ctx context.Context, key string) (release func()) {
 		go c.hold(held, key)
 		return release
 	}
-	for err == nil && !free {
+	for pause := time.Millisecond; err == nil && !free; pause = min(2*pause, leasePoll) {
 		select {
-		case <-time.After(leasePoll):
+		case <-time.After(pause):
 		case <-ctx.Done():
 			return func() {}
 		}

@@ -3,6 +3,7 @@ package epoch
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -17,13 +18,14 @@ type Database interface {
 }
 
 // A table's UUID misses every write in place. Row totals, modification times
-// and part names each miss some, so the parts' checksums are read.
+// and part names each miss some, so the parts' checksums are read. The names
+// come from the catalog, and as literals they cost less than as parameters.
 const fingerprintSQL = `SELECT database, name, engine, toString(uuid), create_table_query, currentUser(),
   toUInt64(ifNull(total_rows, 0)), toUInt8(getSetting('apply_mutations_on_fly'))
-FROM system.tables WHERE database IN {databases:Array(String)} AND name IN {names:Array(String)}
+FROM system.tables WHERE database IN (%[1]s) AND name IN (%[2]s)
 UNION ALL
 SELECT database, table, '', name, hash_of_all_files, '', rows, toUInt8(0)
-FROM system.parts WHERE active AND database IN {databases:Array(String)} AND table IN {names:Array(String)}`
+FROM system.parts WHERE active AND database IN (%[1]s) AND table IN (%[2]s)`
 
 // Reasons for having no epoch that an operator can mend.
 const (
@@ -66,16 +68,16 @@ func (r *Reader) fingerprint(ctx context.Context, relations []Relation) (Snapsho
 func (r *Reader) readTables(ctx context.Context, relations []Relation) (map[Relation]*table, error) {
 	var databases, names []string
 	for _, relation := range relations {
-		databases, names = append(databases, relation.Database), append(names, relation.Name)
+		databases, names = append(databases, literal(relation.Database)), append(names, literal(relation.Name))
 	}
 	slices.Sort(databases)
-	params := []driver.NamedValue{{Name: "databases", Value: slices.Compact(databases)}, {Name: "names", Value: names}}
+	sql := fmt.Sprintf(fingerprintSQL, strings.Join(slices.Compact(databases), ", "), strings.Join(names, ", "))
 	tables := map[Relation]*table{}
 	var relation Relation
 	var engine, name, content, user string
 	var rows uint64
 	var onTheFly uint8
-	return tables, r.db.Query(ctx, "epochs", fingerprintSQL, params, func(row driver.Rows) error {
+	return tables, r.db.Query(ctx, "epochs", sql, nil, func(row driver.Rows) error {
 		if err := row.Scan(&relation.Database, &relation.Name, &engine, &name, &content, &user, &rows, &onTheFly); err != nil {
 			return err
 		}
@@ -110,3 +112,7 @@ func (t *table) epoch(relation Relation) *Epoch {
 	// Row policies can show each user other rows.
 	return &Epoch{Tables: map[Relation]string{relation: t.uuid}, Base: digest(t.uuid, t.ddl, t.user), Parts: t.parts}
 }
+
+var escaper = strings.NewReplacer(`\`, `\\`, `'`, `\'`)
+
+func literal(text string) string { return "'" + escaper.Replace(text) + "'" }

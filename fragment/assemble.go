@@ -103,7 +103,7 @@ func (r *run) bodies(p *piece) (bodies [][]byte, err error) {
 		_, _, table := s.fragment.split()
 		readout.Basis = append(readout.Basis, table)
 	}
-	if p.version.digest != "" && r.unverified == "" {
+	if p.version.digest != "" && !r.unchecked {
 		readout.Pools = func(pool int, build func() []byte) []byte {
 			// Every build of the same cohorts numbers their pools alike.
 			key := p.version.key("pool" + strconv.Itoa(pool))

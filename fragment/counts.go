@@ -8,7 +8,7 @@ import (
 type counts struct {
 	memoryHits, memoryMisses, redisHits, redisMisses, computed, shared prometheus.Counter
 	replyHits, readouts                                                prometheus.Counter
-	bypasses, builds                                                   *prometheus.CounterVec
+	bypasses, builds, discarded                                        *prometheus.CounterVec
 	waiters                                                            prometheus.Gauge
 	originTime                                                         *prometheus.HistogramVec
 }
@@ -27,6 +27,7 @@ func newCounts(registry prometheus.Registerer) counts {
 		readouts:  counter("metricache_population_readouts_total", "Views read out of a population.").WithLabelValues(),
 		builds:    counter("metricache_population_builds_total", "Populations computed, by view.", "view"),
 		bypasses:  counter("metricache_bypasses_total", "Requests that did without the cache.", "reason"),
+		discarded: counter("metricache_discarded_fills_total", "Batches of results that were not stored because their epochs did not hold.", "reason"),
 		waiters:   auto.NewGauge(prometheus.GaugeOpts{Name: "metricache_fill_waiters", Help: "Requests that are waiting for the origin."}),
 		originTime: auto.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "metricache_origin_duration_seconds", Help: "Time of one batch of misses at the origin.",

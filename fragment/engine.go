@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -36,9 +36,9 @@ type Options struct {
 type Engine struct {
 	Options
 	flights flights
-	// demand counts the queries that a population would have saved, by its key.
-	demand *otter.Cache[string, *atomic.Int32]
-	counts counts
+	demand  *otter.Cache[string, demand] // by the population's key
+	flying  sync.WaitGroup
+	counts  counts
 }
 
 // New returns an Engine.
@@ -46,9 +46,19 @@ func New(o Options) *Engine {
 	return &Engine{
 		Options: o,
 		flights: flights{byKey: map[string]claim{}},
-		demand:  otter.Must(&otter.Options[string, *atomic.Int32]{MaximumSize: 10_000}),
+		demand:  otter.Must(&otter.Options[string, demand]{MaximumSize: 10_000}),
 		counts:  newCounts(o.Registry),
 	}
+}
+
+// Settle waits until what has been computed is handed to the cache, or ctx ends. No request may begin after it.
+func (e *Engine) Settle(ctx context.Context) {
+	landed := make(chan struct{})
+	go func() {
+		e.flying.Wait()
+		close(landed)
+	}()
+	_ = wait(ctx, landed)
 }
 
 // Ask is one asking of a plan, by a caller who may see its entities.
@@ -68,13 +78,17 @@ type Ask struct {
 type Reply struct {
 	Body []byte
 
-	epochs  []epoch.Digest // of the plan's relations; nil if it may not be used again
+	epochs  []epoch.Digest // of the plan's relations; nil if a part of it has none
+	checked bool           // it is known to belong to them
 	purges  uint64
 	expires time.Time
 }
 
 // Reusable reports whether the reply is worth passing as Ask.Previous.
-func (r *Reply) Reusable() bool { return r.epochs != nil }
+func (r *Reply) Reusable() bool { return r.checked }
+
+// HasEpochs reports whether Unchanged can hold for the reply.
+func (r *Reply) HasEpochs() bool { return r.epochs != nil }
 
 // Status says how a reply came about, as the parameters of a Cache-Status header.
 type Status string
@@ -114,7 +128,7 @@ func (e *Engine) Answer(ctx context.Context, ask Ask) (Answer, error) {
 		return r.bypass(ctx, "too_many_keys")
 	case err != nil:
 		return r.bypass(ctx, epochUnavailable)
-	case !ask.Refresh && e.stillHolds(ask.Previous, ask.Plan, epochs):
+	case !ask.Refresh && ask.Previous != nil && ask.Previous.checked && e.stillHolds(ask.Previous, ask.Plan, epochs):
 		e.counts.replyHits.Inc()
 		r.answer.Reply, r.answer.Status = ask.Previous, Hit
 		return r.answer, nil
@@ -165,7 +179,7 @@ func (e *Engine) Unchanged(ctx context.Context, plan *Plan, reply *Reply) bool {
 }
 
 func (e *Engine) stillHolds(reply *Reply, plan *Plan, epochs epoch.Snapshot) bool {
-	if reply == nil || !reply.Reusable() || reply.purges != e.Cache.Purges() || time.Now().After(reply.expires) {
+	if !reply.HasEpochs() || reply.purges != e.Cache.Purges() || time.Now().After(reply.expires) {
 		return false
 	}
 	for i, relation := range plan.relations {

@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/metricache/metricache/cache"
-	"github.com/metricache/metricache/metric"
 	"github.com/metricache/metricache/query"
 )
 
@@ -21,9 +19,6 @@ const sharedFills = 2
 // starts its own flight before it waits, so overlapping requests cannot
 // deadlock. Slots whose flight was another's and failed stay missing.
 func (r *run) fill(ctx context.Context, missing []*slot) error {
-	if r.unverified != "" {
-		return r.unverified
-	}
 	detached, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	claims, own, all := r.flights.board(missing, !r.Refresh && r.fills < sharedFills, cancel)
 	defer r.flights.leave(all)
@@ -33,15 +28,16 @@ func (r *run) fill(ctx context.Context, missing []*slot) error {
 	if own == nil {
 		cancel()
 	} else {
-		call := Call{Request: r.Plan.Request, Header: r.Header.Clone(), Epochs: r.epochs, PopulationBytes: r.PopulationBytes}
-		go r.fly(detached, own, r.Plan, call, r.Refresh)
+		engine, plan, refresh := r.Engine, r.Plan, r.Refresh
+		call := Call{Request: plan.Request, Header: r.Header, Epochs: r.epochs, PopulationBytes: r.PopulationBytes}
+		r.flying.Go(func() { engine.fly(detached, own, plan, call, refresh) })
 		if err := r.await(ctx, own, len(all) == 1); err != nil {
 			return err
 		}
 	}
 	for i, c := range claims {
 		if c.flight != own {
-			if err := wait(ctx, c.flight); err != nil {
+			if err := wait(ctx, c.flight.done); err != nil {
 				return err
 			}
 			if !c.flight.shareable() {
@@ -49,24 +45,25 @@ func (r *run) fill(ctx context.Context, missing []*slot) error {
 			}
 			r.counts.shared.Inc()
 		}
-		missing[i].fragment, missing[i].computed = c.slot.fragment, c.slot.computed || c.flight != own
+		missing[i].fragment, missing[i].computed = c.slot.fragment, c.slot.computed && !c.late
 	}
 	return nil
 }
 
-func wait(ctx context.Context, f *flight) error {
+func wait(ctx context.Context, done <-chan struct{}) error {
 	select {
-	case <-f.done:
+	case <-done:
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
 
-// await waits for the run's own flight. Rows that may be newer than the run's
-// epochs can be served, but only if nothing older stands beside them.
+// await waits for the run's own flight. A reply made of that flight's rows alone
+// is what an uncached one would be, so it need not wait for the epochs to be
+// read again. Beside anything older, the rows count only if the epochs held.
 func (r *run) await(ctx context.Context, own *flight, alone bool) error {
-	if err := wait(ctx, own); err != nil {
+	if err := wait(ctx, own.computed); err != nil {
 		return err
 	}
 	if errors.Is(own.err, ErrMoved) {
@@ -75,67 +72,60 @@ func (r *run) await(ctx context.Context, own *flight, alone bool) error {
 	if own.err != nil {
 		return own.err
 	}
-	r.private, r.unverified = r.private || own.private, own.unverified
-	if own.unverified == "" {
-		return nil
-	}
-	mixed := !alone || slices.ContainsFunc(own.slots, func(s *slot) bool { return !s.computed })
+	r.private = r.private || own.private
+	mixed := !alone || slices.ContainsFunc(own.slots, func(s *slot) bool { return !s.computed || s.id == everyone && s.fragment.kind() != resultKind })
 	for _, p := range r.pieces {
 		mixed = mixed || slices.ContainsFunc(slices.Concat(p.basis, p.own), func(s *slot) bool { return !s.missing() })
 	}
-	if mixed {
-		return own.unverified
+	if r.unchecked = !mixed; r.unchecked {
+		return nil
 	}
-	return nil
+	if err := wait(ctx, own.done); err != nil || own.unverified == "" {
+		return err
+	}
+	return own.unverified
 }
 
 // fly computes a flight's slots and stores them if the epochs have not moved.
 func (e *Engine) fly(ctx context.Context, f *flight, plan *Plan, call Call, refresh bool) {
+	defer e.flights.land(f)
 	var entries []cache.Entry
-	release := func() {}
-	defer func() {
-		if cause := recover(); cause != nil {
-			f.err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+	if call.Epochs != nil {
+		release := func() {}
+		if !refresh {
+			release = e.lookAgain(ctx, f.slots)
 		}
 		// Stored before it lands, so a later request finds either the flight or the entries.
-		if call.Epochs != nil {
-			e.Cache.Store(entries, release)
-		}
-		e.flights.land(f)
-	}()
-	if call.Epochs != nil && !refresh {
-		release = e.lookAgain(ctx, f.slots)
+		defer func() { e.Cache.Store(entries, release) }()
 	}
 	slots := slices.DeleteFunc(slices.Clone(f.slots), func(s *slot) bool { return !s.missing() })
-	if len(slots) == 0 {
+	if len(slots) > 0 {
+		f.private, f.err = e.compute(ctx, call, slots)
+	}
+	e.flights.approach(f)
+	if len(slots) == 0 || f.err != nil || call.Epochs == nil {
 		return
 	}
-	if f.private, f.err = e.compute(ctx, call, slots); f.err != nil || call.Epochs == nil {
-		return
-	}
-	if f.unverified = e.verify(ctx, plan, call); !f.shareable() {
-		return
+	if f.unverified = e.verify(context.WithoutCancel(ctx), plan, call); f.unverified != "" {
+		e.counts.discarded.WithLabelValues(string(f.unverified)).Inc()
 	}
 	for _, s := range slots {
-		if s.key != "" {
+		if s.key != "" && f.shareable() {
 			entries = append(entries, cache.Entry{Key: s.key, Value: s.fragment})
 		}
 	}
 }
 
-// lookAgain picks up what was stored since the slots were found missing. For
-// expensive work it first waits for any replica that is doing the same.
+// lookAgain picks up what was stored since the slots were found missing. It
+// first waits for any replica that is computing the same.
 func (e *Engine) lookAgain(ctx context.Context, slots []*slot) (release func()) {
-	const cheapEntities = 8
 	var keys []string
-	expensive := len(slots) > cheapEntities
 	for _, s := range slots {
 		if s.fragment = e.Cache.Recall(s.key); s.missing() && s.key != "" {
 			keys = append(keys, s.key)
-			expensive = expensive || s.id == everyone || s.view.Kind != metric.PeriodView
 		}
 	}
-	if !expensive || len(keys) == 0 {
+	if len(keys) == 0 {
 		return func() {}
 	}
 	// Requests for different people meet at the populations that they need.
@@ -143,19 +133,25 @@ func (e *Engine) lookAgain(ctx context.Context, slots []*slot) (release func()) 
 		keys = keys[:1]
 	}
 	release = e.Cache.Lease(ctx, TenantKeys(slots[0].view.Tenant)+"lease:{"+EntitiesDigest(keys)+"}")
-	e.fetch(ctx, slots)
+	e.fetch(ctx, slots) // not counted: the first look was
 	return release
 }
 
 // compute has the origin fill slots, in which those of one view are adjacent.
 func (e *Engine) compute(ctx context.Context, call Call, slots []*slot) (private bool, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
 	for i, s := range slots {
 		if i == 0 || s.view != slots[i-1].view || slots[i-1].id == everyone {
 			call.Wants = append(call.Wants, query.Want{View: s.view})
-			e.countDemand(s)
 		}
 		switch want := &call.Wants[len(call.Wants)-1]; s.id {
 		case everyone:
+			e.counts.builds.WithLabelValues(string(s.view.Kind)).Inc()
+			e.demand.Invalidate(s.key) // if it is evicted, it must earn its price again
 		case "":
 			want.IDs = call.Request.IDs
 		default:
@@ -177,17 +173,6 @@ func (e *Engine) compute(ctx context.Context, call Call, slots []*slot) (private
 		return false, errors.New("the origin left fragments out")
 	}
 	return computed.Private, nil
-}
-
-// countDemand notes a query for a few entities, or starts over when their population is built.
-func (e *Engine) countDemand(s *slot) {
-	if s.id == everyone {
-		e.counts.builds.WithLabelValues(string(s.view.Kind)).Inc()
-		e.demand.Invalidate(s.key)
-	} else if s.wouldSave != "" {
-		queries, _ := e.demand.SetIfAbsent(s.wouldSave, new(atomic.Int32))
-		queries.Add(1)
-	}
 }
 
 // verify reads the epochs again after computing. Any part of the plan counts,

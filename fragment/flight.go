@@ -9,14 +9,15 @@ import (
 // runs until it is done or nobody waits for it.
 type flight struct {
 	slots   []*slot // its own copies
-	done    chan struct{}
 	cancel  context.CancelFunc
 	waiters int // guarded by flights.mu
 
-	// These may be read once done is closed.
-	err        error
-	private    bool
-	unverified unverified
+	// The slots, err and private may be read once computed is closed, and unverified once done is.
+	computed, done chan struct{}
+	err            error
+	private        bool
+	unverified     unverified
+	approaching    bool // computed is closed; guarded by flights.mu
 }
 
 // shareable reports whether others than the caller who started it may use its results.
@@ -26,6 +27,7 @@ func (f *flight) shareable() bool { return f.err == nil && !f.private && f.unver
 type claim struct {
 	flight *flight
 	slot   *slot
+	late   bool // it was computed before the caller came, so to them it is a hit
 }
 
 // flights collapses concurrent misses by key.
@@ -45,14 +47,15 @@ func (fs *flights) board(slots []*slot, join bool, cancel context.CancelFunc) (c
 		c, flying := fs.byKey[s.key]
 		if !flying || !join {
 			if own == nil {
-				own = &flight{done: make(chan struct{}), cancel: cancel}
+				own = &flight{computed: make(chan struct{}), done: make(chan struct{}), cancel: cancel}
 			}
-			c = claim{own, new(*s)}
+			c = claim{flight: own, slot: new(*s)}
 			own.slots = append(own.slots, c.slot)
 			if !flying && s.key != "" {
 				fs.byKey[s.key] = c
 			}
 		}
+		c.late = c.flight.approaching
 		if claims[i] = c; !all[c.flight] {
 			all[c.flight] = true
 			c.flight.waiters++
@@ -65,17 +68,26 @@ func (fs *flights) leave(all map[*flight]bool) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	for f := range all {
-		if f.waiters--; f.waiters == 0 {
+		if f.waiters--; f.waiters == 0 && !f.approaching {
 			fs.unlist(f) // first, so that nobody joins a cancelled flight
 			f.cancel()
 		}
 	}
 }
 
+// approach says that the results are in. From here on the flight is worth finishing for nobody.
+func (fs *flights) approach(f *flight) {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	f.approaching = true
+	close(f.computed)
+}
+
 func (fs *flights) land(f *flight) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	fs.unlist(f)
+	f.cancel()
 	close(f.done)
 }
 

@@ -20,8 +20,8 @@ type run struct {
 	pieces      []piece
 	populations map[string]*slot // by key, since views share them
 	fills       int
-	private     bool       // some result may not be used again
-	unverified  unverified // set if computed rows are served that were not stored
+	private     bool // some result may not be used again
+	unchecked   bool // all of its rows are fresh, and may be newer than its epochs
 }
 
 // piece is a part while its result is gathered: either all of basis or all of own.
@@ -39,8 +39,6 @@ type slot struct {
 	rows     uint64 // that building it would read, if it is a population
 	fragment Fragment
 	computed bool // during this run, by it or by another
-	// wouldSave is the key of the population that would have made computing it needless.
-	wouldSave string
 }
 
 func (s *slot) missing() bool { return s.fragment == nil }
@@ -91,8 +89,8 @@ func (r *run) complete(ctx context.Context) error {
 		return nil
 	}
 	r.answer.Status = r.status()
-	if !r.private && r.unverified == "" && r.Foreign == nil {
-		r.answer.purges, r.answer.expires = purges, time.Now().Add(r.Cache.TTL)
+	if !r.private && r.Foreign == nil {
+		r.answer.checked, r.answer.purges, r.answer.expires = !r.unchecked, purges, time.Now().Add(r.Cache.TTL)
 		for _, relation := range r.Plan.relations {
 			r.answer.epochs = append(r.answer.epochs, r.epochs[relation].Whole)
 		}
@@ -102,7 +100,7 @@ func (r *run) complete(ctx context.Context) error {
 
 func (r *run) split() {
 	r.pieces, r.populations = make([]piece, len(r.Plan.parts)), map[string]*slot{}
-	r.fills, r.private, r.unverified = 0, false, ""
+	r.fills, r.private, r.unchecked = 0, false, false
 	for i := range r.pieces {
 		p := &r.pieces[i]
 		p.part = &r.Plan.parts[i]
@@ -129,9 +127,6 @@ func (r *run) ownSlots(p *piece) []*slot {
 		return p.own
 	}
 	one := slot{view: p.view}
-	if len(p.basis) > 0 {
-		one.wouldSave = p.basis[0].key
-	}
 	if !p.view.PerEntity() {
 		one.key = p.version.key(r.Plan.entities)
 		p.own = []*slot{&one}
@@ -149,12 +144,14 @@ func (r *run) ownSlots(p *piece) []*slot {
 func (r *run) lookUp(ctx context.Context) {
 	r.recall(r.open(func(p *piece) []*slot { return p.basis }))
 	r.recall(r.open(r.ownUnlessShared))
-	r.fetch(ctx, r.open(func(p *piece) []*slot { return slices.Concat(p.basis, r.ownUnlessShared(p)) }))
+	hits, misses := r.fetch(ctx, r.open(func(p *piece) []*slot { return slices.Concat(p.basis, r.ownUnlessShared(p)) }))
+	r.counts.redisHits.Add(float64(hits))
+	r.counts.redisMisses.Add(float64(misses))
 }
 
 // ownUnlessShared leaves out the fragments of a view that is only ever stored as a population.
 func (r *run) ownUnlessShared(p *piece) []*slot {
-	if len(p.basis) > 0 && p.view.Kind == metric.PeerView {
+	if p.alwaysShared() {
 		return nil
 	}
 	return r.ownSlots(p)
@@ -190,49 +187,19 @@ func (e *Engine) recall(slots []*slot) {
 	e.counts.memoryMisses.Add(float64(len(slots) - hits))
 }
 
-func (e *Engine) fetch(ctx context.Context, slots []*slot) {
+func (e *Engine) fetch(ctx context.Context, slots []*slot) (hits, misses int) {
 	slots = slices.DeleteFunc(slices.Clone(slots), func(s *slot) bool { return s.key == "" || !s.missing() })
 	keys := make([]cache.Key, len(slots))
 	for i, s := range slots {
 		keys[i] = cache.Key{Name: s.key, Large: s.id == "" || s.id == everyone}
 	}
-	hits := 0
 	for i, value := range e.Cache.Fetch(ctx, keys) {
 		if Fragment(value).kind() != 0 {
 			slots[i].fragment = value
 			hits++
 		}
 	}
-	e.counts.redisHits.Add(float64(hits))
-	e.counts.redisMisses.Add(float64(len(slots) - hits))
-}
-
-// choose returns what to compute: for each unfinished piece, its populations or its own fragments.
-func (r *run) choose() []*slot {
-	building := r.open(func(p *piece) []*slot {
-		if len(p.basis) > 0 && (p.view.Kind == metric.PeerView || r.popular(p.basis[0])) {
-			return p.basis // a peer query aggregates everyone anyway
-		}
-		return nil
-	})
-	return r.open(func(p *piece) []*slot {
-		if len(p.basis) > 0 && (p.view.Kind == metric.PeerView || slices.Contains(building, p.basis[0])) {
-			return p.basis
-		}
-		return r.ownSlots(p)
-	})
-}
-
-// popular reports whether a population is on its way, or whether queries for a
-// few entities have cost about as much as building it would. That grows with
-// the rows that it reads and with the points that it returns.
-func (e *Engine) popular(population *slot) bool {
-	if e.flights.has(population.key) {
-		return true
-	}
-	queries, ok := e.demand.GetIfPresent(population.key)
-	price := 4 + int(population.rows/1_000_000) + population.view.SeriesRows()/8
-	return ok && int(queries.Load()) >= price
+	return hits, len(slots) - hits
 }
 
 func (r *run) status() Status {
@@ -249,8 +216,6 @@ func (r *run) status() Status {
 		}
 	}
 	switch {
-	case r.unverified != "":
-		return r.Bypass(string(r.unverified))
 	case !cacheable:
 		return r.Bypass(uncacheable)
 	case r.Refresh:

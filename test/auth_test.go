@@ -116,7 +116,7 @@ func TestBadTokensGet401AndReachNoLogOrKey(t *testing.T) {
 	gateway.Rotate()
 	s.as(gateway, "manager").ask(hit, request)
 	w.serve(append(gateway.Flags(), "--jwt-algorithms=RS256")...).as(gateway, "manager").expect(http.StatusUnauthorized, request)
-	if everything := s.Server.Output() + redis.Dump(); strings.Contains(everything, "eyJ") {
+	if everything := s.Output() + redis.Dump(); strings.Contains(everything, "eyJ") {
 		t.Errorf("a token is in:\n%s", everything)
 	}
 }

@@ -13,35 +13,35 @@ import (
 	"github.com/metricache/metricache/metric"
 )
 
-const insertRows = "INSERT INTO code_observations (tenant_id, source_key, entity_type, entity_id, metric_date, measure_key, value, subject_key, dimensions) VALUES "
+const insertRows = "INSERT INTO code_observations (tenant_id, source_key, entity_type, entity_id, metric_date, measure_key, value, dimensions) VALUES "
 
 // observe spells one row for insertRows. repository is a value and a label, in SQL.
-func observe(person int, date, measure, value, subject, repository string) string {
+func observe(person int, date, measure, value, repository string) string {
 	if repository != "" {
 		repository = "('repository', " + repository + ")"
 	}
-	return fmt.Sprintf("('%s', 'code', 'person', '%s', '%s', '%s', %s, %s, [%s])", sample.Tenant, sample.Person(person), date, measure, value, subject, repository)
+	return fmt.Sprintf("('%s', 'code', 'person', '%s', '%s', '%s', %s, [%s])", sample.Tenant, sample.Person(person), date, measure, value, repository)
 }
 
 func TestViewsOverRowsSmallEnoughToAddUpByEye(t *testing.T) {
 	w := newWorld(t)
 	rows := []string{
-		observe(1, "2026-09-01", "commits", "2", "NULL", "'a', 'Old'"),
-		observe(1, "2026-09-08", "commits", "3", "NULL", "'a', 'New'"),
-		observe(1, "2026-09-08", "commits", "4", "NULL", "'b', NULL"),
-		observe(1, "2026-09-09", "commits", "1", "NULL", ""),
-		observe(1, "2026-09-09", "commits", "NULL", "NULL", "'c', 'C'"),
-		observe(1, "2026-09-02", "reviews_asked", "4", "NULL", ""),
-		observe(1, "2026-09-02", "reviews_done", "5", "NULL", ""),
-		observe(2, "2026-09-02", "reviews_asked", "4", "NULL", ""),
-		observe(1, "2026-09-02", "repositories", "1", "NULL", "'a', 'A'"),
-		observe(2, "2026-09-02", "lines_added", "inf", "NULL", ""),
+		observe(1, "2026-09-01", "commits", "2", "'a', 'Old'"),
+		observe(1, "2026-09-08", "commits", "3", "'a', 'New'"),
+		observe(1, "2026-09-08", "commits", "4", "'b', NULL"),
+		observe(1, "2026-09-09", "commits", "1", ""),
+		observe(1, "2026-09-09", "commits", "NULL", "'c', 'C'"),
+		observe(1, "2026-09-02", "reviews_asked", "4", ""),
+		observe(1, "2026-09-02", "reviews_done", "5", ""),
+		observe(2, "2026-09-02", "reviews_asked", "4", ""),
+		observe(1, "2026-09-02", "repositories", "1", "'a', 'A'"),
+		observe(2, "2026-09-02", "lines_added", "inf", ""),
 	}
 	for _, hours := range []string{"0", "1", "5", "10"} {
-		rows = append(rows, observe(1, "2026-09-03", "review_hours", hours, "NULL", ""))
+		rows = append(rows, observe(1, "2026-09-03", "review_hours", hours, ""))
 	}
 	for _, person := range []int{4, 5, 7, 8, 9} {
-		rows = append(rows, observe(person, "2026-09-03", "commits", strconv.Itoa(10*person), "NULL", ""))
+		rows = append(rows, observe(person, "2026-09-03", "commits", strconv.Itoa(10*person), ""))
 	}
 	w.sql("TRUNCATE code_observations", insertRows+strings.Join(rows, ","))
 	repository := func(value, label string) string {
@@ -87,7 +87,7 @@ func TestCallersTextStaysText(t *testing.T) {
 	awkward := []string{`it's`, `back\slash\`, `{p0:String}`, `?`, `$1`, "tab\tand\nline", `') OR 1=1 --`, `\N`, "nul\x00", `日本語`, `%_`}
 	var rows []string
 	for _, text := range awkward {
-		rows = append(rows, observe(6, "2026-09-01", "commits", "1", "NULL", fmt.Sprintf("unhex('%x'), 'x'", text)))
+		rows = append(rows, observe(6, "2026-09-01", "commits", "1", fmt.Sprintf("unhex('%x'), 'x'", text)))
 	}
 	w.sql(insertRows + strings.Join(rows, ","))
 	// The largest legal filters: every value at its limit, of characters that a URL spells in three bytes.
@@ -132,7 +132,7 @@ func TestRefusalsComeInTheContractsOrder(t *testing.T) {
 	if reply := s.with("X-Correlation-Id", "trace-me").expect(http.StatusInternalServerError, commits(1, 1, rig.Period), `"context":{}`); bytes.Contains(reply.Body, []byte("SELECT")) {
 		t.Errorf("a 500 shows SQL: %s", reply.Body)
 	}
-	w.eventually("the failure is logged with its correlation id", func() bool { return strings.Contains(s.Server.Output(), `"correlation_id":"trace-me"`) })
+	w.eventually("the failure is logged with its correlation id", func() bool { return strings.Contains(s.Output(), `"correlation_id":"trace-me"`) })
 }
 
 func TestDatesBeyondClickHousesRangeHaveNoRows(t *testing.T) {

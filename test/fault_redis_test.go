@@ -74,7 +74,7 @@ func TestFaultRedisOutagesFailNoRequest(t *testing.T) {
 		var waits []string
 		tries := s.count("metricache_redis_duration_seconds_count")
 		for range requests {
-			_, timing, _ := strings.Cut(s.ask(miss, request).Header.Get("Server-Timing"), "cache;dur=")
+			_, timing, _ := strings.Cut(s.correct(request).Header.Get("Server-Timing"), "cache;dur=")
 			waits = append(waits, fmt.Sprintf("%9s", strings.Split(timing, ",")[0]))
 		}
 		if tries = s.count("metricache_redis_duration_seconds_count") - tries; tries > requests/2 {

@@ -97,7 +97,7 @@ func (w *world) neverCached(s *server, writeTo, reason string) {
 		}
 		last = reply.Body
 	}
-	if log := s.Server.Output(); reason != "" && (strings.Count(log, "relation is not cached") != 1 || !strings.Contains(log, reason)) {
+	if log := s.Output(); reason != "" && (strings.Count(log, "relation is not cached") != 1 || !strings.Contains(log, reason)) {
 		w.Errorf("want one line that says %q in:\n%s", reason, log)
 	}
 }
@@ -144,13 +144,15 @@ func TestEpochThatMovesDuringEveryFill(t *testing.T) {
 	front, flag := w.clickhouseFront()
 	s := w.serve(w.miniredis(), flag)
 	s.ask(miss, commits(1, 1, rig.Period))
+	s.awaitWrites(1)
 	front.on(dataQuery, func(rw http.ResponseWriter, c call, next http.Handler) {
 		w.sql(insertCommits("code_observations", 1, "2026-09-10", 100))
 		next.ServeHTTP(rw, c.Request)
 	})
 	// Person 1 is an old hit, and must not stand beside person 2's new row.
 	s.ask(bypass+"epoch_moved", commits(1, 2, rig.Period))
-	s.ask(bypass+"epoch_moved", commits(5, 5, rig.Period))
+	s.ask(miss, commits(5, 5, rig.Period))
+	w.eventually("both fills are discarded", func() bool { return s.count("metricache_discarded_fills_total", "epoch_moved") == 2 })
 	if writes := s.count("metricache_redis_duration_seconds_count", `"write"`); writes != 1 {
 		t.Errorf("%d writes, want only the first request's", writes)
 	}
@@ -175,6 +177,7 @@ func TestRequestNeverUsesAnEpochReadThatBeganBeforeIt(t *testing.T) {
 	front, flag := w.clickhouseFront()
 	s, request := w.serve(w.miniredis(), flag, "--max-requests=21", "--max-waiting=0"), commits(1, 1, rig.Period)
 	s.ask(miss, request)
+	s.awaitWrites(1)
 	// Hold back the reply of one reading, which has already seen the old table.
 	read, release := make(chan struct{}), make(chan struct{})
 	front.on(epochQuery, rewrite(func(_ call, body string) string {
@@ -223,7 +226,7 @@ func TestFailedEpochReadsBypassUntilTheyRecover(t *testing.T) {
 	}
 	front.on(epochQuery, nil)
 	s.awaitHit(request)
-	if log := s.Server.Output(); strings.Count(log, "breaker opened") != 1 || strings.Count(log, "breaker closed") != 1 {
+	if log := s.Output(); strings.Count(log, "breaker opened") != 1 || strings.Count(log, "breaker closed") != 1 {
 		t.Errorf("want one line for each change of state:\n%s", log)
 	}
 }

@@ -128,39 +128,55 @@ func replace(oldNew ...string) hook {
 
 // link is a TCP proxy that can be slowed or cut.
 type link struct {
+	net.Listener
 	address string
 	delay   atomic.Int64 // nanoseconds for each read from the server
 	cut     atomic.Bool
 }
 
 func (w *world) link(target string) *link {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	l, err := newLink(target)
 	w.must(err)
-	w.Cleanup(func() { _ = listener.Close() })
-	l := &link{address: listener.Addr().String()}
-	pump := func(to, from net.Conn, slowed bool) {
-		defer to.Close()
+	w.Cleanup(func() { _ = l.Close() })
+	return l
+}
+
+func newLink(target string) (*link, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	l := &link{Listener: listener, address: listener.Addr().String()}
+	go func() {
+		for client, err := l.Accept(); err == nil; client, err = l.Accept() {
+			go l.relay(client, target)
+		}
+	}()
+	return l, nil
+}
+
+// relay never resets the server's connection: it reads to its end.
+func (l *link) relay(client net.Conn, target string) {
+	defer client.Close()
+	server, err := net.Dial("tcp", target)
+	if err != nil {
+		return
+	}
+	defer server.Close()
+	pump := func(to, from net.Conn) {
 		for buffer := make([]byte, 64<<10); ; {
 			n, err := from.Read(buffer)
-			if slowed {
+			if from == server {
 				time.Sleep(time.Duration(l.delay.Load()))
 			}
 			if err != nil || l.cut.Load() {
+				_ = to.(*net.TCPConn).CloseWrite()
 				return
 			}
 			_, _ = to.Write(buffer[:n])
 		}
 	}
-	go func() {
-		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			server, err := net.Dial("tcp", target)
-			if err != nil {
-				_ = client.Close()
-				continue
-			}
-			go pump(server, client, false)
-			go pump(client, server, true)
-		}
-	}()
-	return l
+	go pump(server, client)
+	pump(client, server)
+	_, _ = io.Copy(io.Discard, server)
 }

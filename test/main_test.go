@@ -50,6 +50,12 @@ func setUp(m *testing.M) error {
 		return err
 	}
 	defer clickhouse.Close()
+	// The embedded engine aborts when an idle native connection is reset, as that of a killed server can be.
+	shield, err := newLink(clickhouse.Native)
+	if err != nil {
+		return err
+	}
+	clickhouse.Native = shield.address
 	if m.Run() != 0 {
 		fmt.Fprintf(os.Stderr, "ClickHouse printed: %.3000s\n", clickhouse.Output())
 	}

@@ -249,7 +249,7 @@ func TestDisagreeingMetricIsForwardedFromThenOn(t *testing.T) {
 	if calls := service.take(resultsCall); len(calls) != 1 || calls[0].body != string(commits(1, 2, rig.Period)) {
 		t.Errorf("want only the disagreeing metric forwarded, got %v", calls)
 	}
-	w.contains(s.Server.Output(), `"metric":"code.commits"`, "metrics[0].views[0].values[0].value")
+	w.contains(s.Output(), `"metric":"code.commits"`, "metrics[0].views[0].values[0].value")
 }
 
 func TestVerifyCommand(t *testing.T) {

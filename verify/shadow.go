@@ -35,7 +35,7 @@ func NewShadow(engine *fragment.Engine, up *upstream.Upstream, share float64, re
 
 // Sample offers the reply to a request. It never waits.
 func (s *Shadow) Sample(plan *fragment.Plan, reply *fragment.Reply, header http.Header, body []byte) {
-	if !reply.Reusable() || s.seen.Add(1)%s.every != 0 || s.busy.Swap(true) {
+	if !reply.HasEpochs() || s.seen.Add(1)%s.every != 0 || s.busy.Swap(true) {
 		return
 	}
 	go func() {

@@ -86,7 +86,7 @@ func (s *stack) listen(flag, address string, handler http.Handler, failed chan<-
 		ReadHeaderTimeout: s.ReadTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelError),
 	}
-	go func() { failed <- server.Serve(listener) }()
+	go func() { failed <- api.Serve(server, listener.(*net.TCPListener)) }()
 	return server, nil
 }
 

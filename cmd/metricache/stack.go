@@ -129,7 +129,7 @@ func (s *stack) openEngine() {
 	compiler := query.Compiler{Database: s.clickhouse.Database, TenantScope: s.TenantScope}
 	o := fragment.Options{
 		Origin:   &warehouse.Origin{Client: s.clickhouse, Compiler: compiler, Queries: s.queries},
-		Compiler: compiler, Epochs: epoch.NewReader(s.clickhouse, s.breakers("epochs"), s.log, s.registry), Cache: s.cache,
+		Compiler: compiler, Epochs: epoch.NewReader(s.clickhouse.OneThread(), s.breakers("epochs"), s.log, s.registry), Cache: s.cache,
 		Revision: "warehouse " + s.UpstreamRevision, MaxStaleness: s.MaxStaleness, MaxKeys: s.RedisMaxKeys, Registry: s.registry,
 	}
 	if s.cache != nil {
@@ -155,6 +155,9 @@ func (s *stack) close() {
 	const flushTime = 2 * time.Second
 	ctx, cancel := context.WithTimeout(context.Background(), flushTime)
 	defer cancel()
+	if s.engine != nil {
+		s.engine.Settle(ctx)
+	}
 	if s.cache != nil {
 		_ = s.cache.Close(ctx)
 	}

@@ -32,7 +32,9 @@ func Start(command *exec.Cmd) (*Process, error) {
 		return nil, err
 	}
 	go func() {
-		_ = command.Wait() // Stop reports the exit code
+		if err := command.Wait(); err != nil {
+			_, _ = fmt.Fprintln(p, err)
+		}
 		close(p.exited)
 	}()
 	return p, nil

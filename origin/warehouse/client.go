@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math"
 	"net/url"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -42,9 +43,24 @@ type ClientOptions struct {
 // Client runs bounded queries over the native or the HTTP protocol.
 type Client struct {
 	ClientOptions
+	*pool
+	oneThread bool
+}
+
+type pool struct {
 	conn driver.Conn
 	// fixedSettings is set once the user turns out not to be allowed to change any.
 	fixedSettings atomic.Bool
+	open          context.Context
+	close         context.CancelFunc
+	running       sync.RWMutex // read-locked by each query
+}
+
+// OneThread returns a Client on the same connections whose queries take one
+// thread each. That is quicker for tiny ones, and gentler for background work.
+func (c Client) OneThread() *Client {
+	c.oneThread = true
+	return &c
 }
 
 var errBadURL = errors.New("not a ClickHouse URL; write clickhouse://, http:// or https://[user:password@]host:port/database, " +
@@ -73,11 +89,18 @@ func Open(o ClientOptions) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{ClientOptions: o, conn: conn}, nil
+	p := &pool{conn: conn}
+	p.open, p.close = context.WithCancel(context.Background())
+	return &Client{ClientOptions: o, pool: p}, nil
 }
 
-// Close ends the connections.
-func (c *Client) Close() error { return c.conn.Close() }
+// Close cancels the queries that still run, so that none outlives us, and ends the connections.
+func (c *Client) Close() error {
+	c.close()
+	c.running.Lock()
+	defer c.running.Unlock()
+	return c.conn.Close()
+}
 
 // Query runs sql with server-side parameters and calls row for each row.
 // purpose goes into the query's log_comment.
@@ -106,6 +129,9 @@ func (c *Client) run(parent context.Context, purpose string, reads bool, params 
 	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
 	defer cancel()
 	defer context.AfterFunc(parent, cancel)()
+	defer context.AfterFunc(c.open, cancel)()
+	c.running.RLock()
+	defer c.running.RUnlock()
 
 	args := make([]any, len(params))
 	for i, param := range params {
@@ -142,6 +168,9 @@ func (c *Client) settings(purpose string, reads bool) clickhouse.Settings {
 		"max_execution_time": int(math.Ceil(c.QueryTimeout.Seconds())),
 		"max_memory_usage":   c.QueryMemory,
 		"use_query_cache":    0,
+	}
+	if c.oneThread {
+		settings["max_threads"] = 1
 	}
 	if reads { // over HTTP, only these two make a closed connection end the query
 		settings["readonly"], settings["cancel_http_readonly_queries_on_client_close"] = 2, 1

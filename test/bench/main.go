@@ -86,7 +86,7 @@ func main() {
 	b.gateway = must(rig.NewGateway(b.dir))
 	defer b.gateway.Close()
 	b.uncached = b.serve("--cache=false")
-	defer b.uncached.Kill()
+	defer b.uncached.Stop()
 	b.screens = b.readScreens(must(metric.ParseCatalog(metric.File{Name: *catalog, Content: must(os.ReadFile(*catalog))})))
 	b.measureYardsticks()
 	parts := map[string]func(){

@@ -89,7 +89,7 @@ func (b *bench) measureScreen(name string, screen func(int) [][]byte, scansTarge
 	}
 	with := func(flags []string, measure func(*rig.Server)) {
 		server := b.serve(flags...)
-		defer server.Kill()
+		defer server.Stop()
 		measure(server)
 	}
 	nginx, stop := b.nginx()
@@ -148,7 +148,7 @@ func (b *bench) measureAfterRebuild(name string, s *rig.Server, screen func(int)
 func (b *bench) measureLatency() {
 	fmt.Printf("\nOne client, nine metrics' period and peer views\n\n%s\n", tableHead)
 	s := b.serve()
-	defer s.Kill()
+	defer s.Stop()
 	var misses, hits [][]byte
 	for n := range min(9, *count) {
 		misses = append(misses, ask(b.screens.one(0), b.screens.days(30, 2*n), b.screens.mixed, 9, rig.Period, rig.Peer))
