@@ -43,7 +43,7 @@ type Options struct {
 	Sample   func(plan *fragment.Plan, reply *fragment.Reply, header http.Header, body []byte)
 
 	MaxRequests, MaxWaiting int
-	ReadTimeout, Timeout    time.Duration
+	ReadTimeout             time.Duration
 	MemoBytes               int
 
 	Log      *slog.Logger

@@ -32,10 +32,9 @@ type precondition struct {
 }
 
 var (
-	errMediaType      = problem{http.StatusUnsupportedMediaType, "invalid_argument", "the Content-Type must be application/json", details{}}
-	errBodyTooLarge   = problem{http.StatusRequestEntityTooLarge, "out_of_range", "the body is larger than the limit of 1 MiB", details{}}
-	errUnreachable    = problem{http.StatusBadGateway, "service_unavailable", fragment.ErrUnreachable.Error(), details{}}
-	errRequestTimeout = &metric.LimitError{Limit: "the request ran past its limit of twice --query-timeout"}
+	errMediaType    = problem{http.StatusUnsupportedMediaType, "invalid_argument", "the Content-Type must be application/json", details{}}
+	errBodyTooLarge = problem{http.StatusRequestEntityTooLarge, "out_of_range", "the body is larger than the limit of 1 MiB", details{}}
+	errUnreachable  = problem{http.StatusBadGateway, "service_unavailable", fragment.ErrUnreachable.Error(), details{}}
 )
 
 func (p problem) Error() string { return p.detail }

@@ -66,7 +66,9 @@ func (s *server) reply(x *exchange, m *memo, answer fragment.Answer) {
 func serverTiming(answer fragment.Answer, total time.Duration) string {
 	text := make([]byte, 0, 96)
 	add := func(name string, took time.Duration) {
-		text = strconv.AppendFloat(append(text, name...), float64(took.Microseconds())/1000, 'f', -1, 64)
+		micros := took.Microseconds()
+		text = strconv.AppendInt(append(text, name...), micros/1000, 10)
+		text = append(text, '.', byte('0'+micros/100%10), byte('0'+micros/10%10), byte('0'+micros%10))
 	}
 	add("epoch;dur=", answer.EpochTime)
 	add(", cache;dur=", answer.CacheTime)

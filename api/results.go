@@ -36,8 +36,7 @@ type forward string
 func (f forward) Error() string { return string(f) }
 
 func (s *server) results(w http.ResponseWriter, r *http.Request) {
-	ctx, cancel := context.WithTimeoutCause(r.Context(), s.Timeout, errRequestTimeout)
-	defer cancel()
+	ctx := r.Context()
 	x := exchange{w: w, r: r, began: time.Now()}
 	defer s.admission.release(&x.held)
 	status, err := s.serve(ctx, &x)
@@ -89,7 +88,10 @@ func (s *server) serve(ctx context.Context, x *exchange) (_ fragment.Status, err
 		}
 	}
 	if memo.foreign > 0 {
-		ask.Foreign = sync.OnceValues(func() ([]jsontext.Value, error) { return s.Upstream.Foreign(ctx, request, x.header) })
+		ctx, cancel := s.Engine.Limit(ctx)
+		defer cancel()
+		header := x.header
+		ask.Foreign = sync.OnceValues(func() ([]jsontext.Value, error) { return s.Upstream.Foreign(ctx, request, header) })
 		go ask.Foreign() //nolint:errcheck // only starts it; the engine collects the result
 	}
 	answer, err := s.Engine.Answer(ctx, ask)
@@ -147,7 +149,9 @@ func (s *server) plan(ctx context.Context, x *exchange) (*memo, error) {
 
 // forward gives the upstream the request as it came, but for a tenant header that the token contradicts.
 func (s *server) forward(x *exchange, status fragment.Status) {
-	r := x.r.Clone(x.r.Context())
+	ctx, cancel := s.Engine.Limit(x.r.Context())
+	defer cancel()
+	r := x.r.Clone(ctx)
 	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(x.body)), int64(len(x.body)), nil
 	r.Header.Set(auth.TenantHeader, x.caller.Tenant)
 	x.w.Header().Set("Cache-Status", cacheStatus(status))

@@ -15,8 +15,12 @@ import (
 	"github.com/sony/gobreaker/v2"
 )
 
-// readTimeout bounds one reading, and so what a sick ClickHouse can add to a request.
-const readTimeout = 2 * time.Second
+const (
+	// readTimeout bounds one reading, and so what a sick ClickHouse can add to a request.
+	readTimeout  = 2 * time.Second
+	crowd        = 16
+	longestPause = 5 * time.Millisecond
+)
 
 // Reader reads epochs, one reading at a time. All who ask during one share the next.
 type Reader struct {
@@ -36,6 +40,7 @@ type Reader struct {
 
 type reading struct {
 	relations map[Relation]bool
+	askers    int
 	done      chan struct{}
 	snapshot  Snapshot
 	err       error
@@ -83,7 +88,7 @@ func (r *Reader) Ask(relations []Relation, maxAge time.Duration) Ticket {
 	for _, relation := range relations {
 		r.next.relations[relation] = true
 	}
-	if !r.running {
+	if r.next.askers++; !r.running {
 		r.running = true
 		go r.run()
 	}
@@ -132,11 +137,16 @@ func (r *Reader) run() {
 		if current == nil {
 			return
 		}
+		began := time.Now()
 		_, current.err = r.breaker.Execute(func() (_ struct{}, err error) {
 			current.snapshot, err = r.read(slices.Collect(maps.Keys(current.relations)))
 			return
 		})
 		close(current.done)
+		// Under load, a short pause lets more requests share the next reading, and gives ClickHouse a rest.
+		if current.askers >= crowd {
+			time.Sleep(min(time.Since(began)/3, longestPause))
+		}
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/metricache/metricache/cache"
 	"github.com/metricache/metricache/epoch"
+	"github.com/metricache/metricache/metric"
 	"github.com/metricache/metricache/query"
 )
 
@@ -25,6 +26,7 @@ type Options struct {
 	// Revision is part of every key: it names whatever else decides the origin's results.
 	Revision     string
 	MaxStaleness time.Duration
+	Timeout      time.Duration // of all the work for one request
 	// MaxKeys is the number of fragments above which a request skips the cache.
 	MaxKeys int
 	// PopulationBytes caps one population. Zero means that the origin builds none.
@@ -59,6 +61,13 @@ func (e *Engine) Settle(ctx context.Context) {
 		close(landed)
 	}()
 	_ = wait(ctx, landed)
+}
+
+var errTimeout = &metric.LimitError{Limit: "the request ran past its limit of twice --query-timeout"}
+
+// Limit bounds a request's work by Timeout.
+func (e *Engine) Limit(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, e.Timeout, errTimeout)
 }
 
 // Ask is one asking of a plan, by a caller who may see its entities.
@@ -115,10 +124,16 @@ func (e *Engine) Begin(plan *Plan) epoch.Ticket { return e.Epochs.Ask(plan.relat
 // Answer serves what is known and computes the rest. Trouble with the cache or
 // with epochs is never its error: it computes everything then.
 func (e *Engine) Answer(ctx context.Context, ask Ask) (Answer, error) {
-	r := run{Engine: e, Ask: ask}
 	began := time.Now()
 	epochs, err := ask.Epochs.Wait(ctx)
-	r.answer.EpochTime = time.Since(began)
+	waited := time.Since(began)
+	if err == nil && !ask.Refresh && ask.Previous != nil && ask.Previous.checked && e.stillHolds(ask.Previous, ask.Plan, epochs) {
+		e.counts.replyHits.Inc()
+		return Answer{Reply: ask.Previous, Status: Hit, EpochTime: waited}, nil
+	}
+	ctx, cancel := e.Limit(ctx)
+	defer cancel()
+	r := run{Engine: e, Ask: ask, answer: Answer{EpochTime: waited}}
 	switch {
 	case ctx.Err() != nil:
 		return r.answer, context.Cause(ctx)
@@ -128,10 +143,6 @@ func (e *Engine) Answer(ctx context.Context, ask Ask) (Answer, error) {
 		return r.bypass(ctx, "too_many_keys")
 	case err != nil:
 		return r.bypass(ctx, epochUnavailable)
-	case !ask.Refresh && ask.Previous != nil && ask.Previous.checked && e.stillHolds(ask.Previous, ask.Plan, epochs):
-		e.counts.replyHits.Inc()
-		r.answer.Reply, r.answer.Status = ask.Previous, Hit
-		return r.answer, nil
 	}
 	r.epochs = epochs
 	err = r.complete(ctx)

@@ -188,7 +188,7 @@ func TestFaultPanicReleasesTheWaiters(t *testing.T) {
 	compiler := query.Compiler{Database: w.database}
 	origin := &panicsOnce{Origin: &warehouse.Origin{Client: client, Compiler: compiler, Queries: limit.NewFair(2)}, when: make(chan struct{})}
 	engine := fragment.New(fragment.Options{
-		Origin: origin, Compiler: compiler, Cache: store, MaxKeys: 100, Registry: registry,
+		Origin: origin, Compiler: compiler, Cache: store, MaxKeys: 100, Timeout: time.Minute, Registry: registry,
 		Epochs: epoch.NewReader(client, breaker.Maker(log, registry)("epochs"), log, registry),
 	})
 	catalog, err := metric.ParseCatalog(metric.File{Content: sample.Catalog})

@@ -27,7 +27,7 @@ const (
 	// finishTime, the drain delay and the flush of writes fit Kubernetes' default grace of 30 s.
 	finishTime = 20 * time.Second
 	// workingMemory is what requests in flight and the runtime may take beside --memory before the collector works harder.
-	workingMemory = 128 << 20
+	workingMemory = 112 << 20
 )
 
 func (c *serveCommand) Run() error {
@@ -38,8 +38,9 @@ func (c *serveCommand) Run() error {
 	defer stop()
 	background, stopBackground := context.WithCancel(context.Background())
 	defer stopBackground()
-	if os.Getenv("GOMEMLIMIT") == "" {
+	if os.Getenv("GOMEMLIMIT") == "" && os.Getenv("GOGC") == "" {
 		debug.SetMemoryLimit(int64(c.Memory) + workingMemory)
+		debug.SetGCPercent(300) // the limit bounds a large heap, and a small one need not be collected so often
 	}
 	s := newStack(&c.Config)
 	defer s.close()
@@ -104,7 +105,7 @@ func (s *stack) handler(ctx context.Context) (http.Handler, error) {
 	}
 	o := api.Options{
 		Engine: s.engine, Catalog: s.catalog.Load, Policy: s.policy(), Auth: auth.Gateway{}, Proxy: proxy,
-		MaxRequests: s.MaxRequests, MaxWaiting: s.MaxWaiting, ReadTimeout: s.ReadTimeout, Timeout: 2 * s.QueryTimeout,
+		MaxRequests: s.MaxRequests, MaxWaiting: s.MaxWaiting, ReadTimeout: s.ReadTimeout,
 		MemoBytes: int(s.Memory / replyShare), Log: s.log, Registry: s.registry,
 	}
 	jwt, identity, err := s.openAuth()

@@ -130,7 +130,8 @@ func (s *stack) openEngine() {
 	o := fragment.Options{
 		Origin:   &warehouse.Origin{Client: s.clickhouse, Compiler: compiler, Queries: s.queries},
 		Compiler: compiler, Epochs: epoch.NewReader(s.clickhouse.OneThread(), s.breakers("epochs"), s.log, s.registry), Cache: s.cache,
-		Revision: "warehouse " + s.UpstreamRevision, MaxStaleness: s.MaxStaleness, MaxKeys: s.RedisMaxKeys, Registry: s.registry,
+		Revision: "warehouse " + s.UpstreamRevision, MaxStaleness: s.MaxStaleness, MaxKeys: s.RedisMaxKeys,
+		Timeout: 2 * s.QueryTimeout, Registry: s.registry,
 	}
 	if s.cache != nil {
 		o.PopulationBytes = s.cache.MemoryEntryBytes()

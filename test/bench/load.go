@@ -99,3 +99,15 @@ func exchange(conn net.Conn, reader *bufio.Reader, request []byte, body *bytes.B
 	}
 	return response.Header.Get("Cache-Status") == "metricache; hit" || response.Header.Get("X-Cache") == "HIT", err
 }
+
+// ratio is the median of a's rate over b's in short turns, so that a machine whose speed drifts favours neither.
+func ratio(a, b load) float64 {
+	const turns = 9
+	a.length, b.length = a.length/5, b.length/5
+	ratios := make([]float64, turns)
+	for i := range ratios {
+		ratios[i] = a.run().rate() / b.run().rate()
+	}
+	slices.Sort(ratios)
+	return ratios[turns/2]
+}

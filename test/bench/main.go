@@ -45,10 +45,10 @@ type bench struct {
 	prefixes    int
 	screens     screens
 	uncached    *rig.Server
-	// The yardsticks: the time of the reference scan, and the rate of system.tables reads.
-	scan       time.Duration
-	tablesRate float64
-	targets    []string
+	// The yardsticks: the time of the reference scan, and reads of system.tables.
+	scan        time.Duration
+	tablesReads load
+	targets     []string
 }
 
 // failure carries an error up to main, past the deferred calls that end the processes.

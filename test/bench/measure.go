@@ -95,21 +95,24 @@ func (b *bench) measureScreen(name string, screen func(int) [][]byte, scansTarge
 	nginx, stop := b.nginx()
 	defer stop()
 	first("nginx, first visits", nil, nginx, some)
-	nginxRate := b.row("nginx, repeats", nil, b.repeat(nginx, some, truth, 16)).rate()
+	nginxRepeats := b.repeat(nginx, some, truth, 16)
+	b.row("nginx, repeats", nil, nginxRepeats)
 
 	with(nil, func(s *rig.Server) {
 		t := first("First visits", s, s.URL, all)
 		b.target(name+": first visits", " scans a screen", t.took.Seconds()/float64(*count)/b.scan.Seconds(), "at most", scansTarget)
-		rate := b.row("Repeats, 64 in flight", s, b.repeat(s.URL, some, truth, 64)).rate()
-		b.target(name+": repeats", "× one `system.tables` read each", rate/b.tablesRate, "at least", 3)
+		repeats := b.repeat(s.URL, some, truth, 64)
+		b.row("Repeats, 64 in flight", s, repeats)
+		b.target(name+": repeats", "× one `system.tables` read each", ratio(repeats, b.tablesReads), "at least", 3)
 		b.target(name+": peak memory", " MiB", float64(s.PeakMiB()), "at most", 300)
 		b.measureAfterRebuild(name, s, screen)
 	})
 	with([]string{"--max-staleness=1s"}, func(s *rig.Server) {
 		l := b.repeat(s.URL, some, truth, 16)
-		defer b.profile(name, s)()
-		if rate := b.row("Repeats, `--max-staleness 1s`", s, l).rate(); nginxTarget > 0 {
-			b.target(name+": repeats with `--max-staleness 1s`", "× nginx", rate/nginxRate, "at least", nginxTarget)
+		profiled := b.profile(name, s)
+		b.row("Repeats, `--max-staleness 1s`", s, l)
+		if profiled(); nginxTarget > 0 {
+			b.target(name+": repeats with `--max-staleness 1s`", "× nginx", ratio(l, nginxRepeats), "at least", nginxTarget)
 		}
 	})
 	with([]string{"--memory=0"}, func(s *rig.Server) { b.row("Repeats from Redis only", s, b.repeat(s.URL, some, truth, 16)) })

@@ -54,9 +54,9 @@ func (b *bench) measureYardsticks() {
 		*database, largest, b.screens.tenant, b.sql("SELECT source_key FROM "+largest+" LIMIT 1"), month.From, month.To)
 	url := "http://" + b.clickhouse.HTTP + "/"
 	b.scan = time.Duration(load{url: url, bodies: slices.Repeat([][]byte{[]byte(scan)}, 31), inFlight: 1}.run().millis(0.5) * float64(time.Millisecond))
-	b.tablesRate = load{url: url, bodies: [][]byte{[]byte("SELECT uuid FROM system.tables WHERE " + tables)}, inFlight: 64, length: length()}.run().rate()
+	b.tablesReads = load{url: url, bodies: [][]byte{[]byte("SELECT uuid FROM system.tables WHERE " + tables)}, inFlight: 64, length: length()}
 	fmt.Printf("%d people, %s rows, ClickHouse %s, %d cores. Reference scan: %.1f ms. Reads of system.tables, 64 in flight: %.0f a second.\n",
-		len(b.screens.people), b.sql("SELECT sum(total_rows) FROM system.tables WHERE "+tables), b.sql("SELECT version()"), runtime.NumCPU(), b.scan.Seconds()*1000, b.tablesRate)
+		len(b.screens.people), b.sql("SELECT sum(total_rows) FROM system.tables WHERE "+tables), b.sql("SELECT version()"), runtime.NumCPU(), b.scan.Seconds()*1000, b.tablesReads.run().rate())
 }
 
 func length() time.Duration { return time.Duration(*seconds * float64(time.Second)) }
