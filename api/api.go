@@ -71,6 +71,8 @@ func New(o Options) http.Handler {
 			Name: "metricache_refusals_total", Help: "Requests that we answered with an error, by status.",
 		}, []string{"status"}),
 	}
+	s.refusals.WithLabelValues("500")
+	s.refusals.WithLabelValues("503")
 	router := chi.NewRouter()
 	router.Post("/v1/metric-results", s.results)
 	if o.Upstream != nil {

@@ -89,6 +89,7 @@ func New(o Options) (*Cache, error) {
 	for _, reason := range []string{"busy", "too_large", "redis", "redis_full", "budget"} {
 		c.dropped.WithLabelValues(reason)
 	}
+	c.failures.WithLabelValues("read")
 	c.durations = auto.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "metricache_redis_duration_seconds", Help: "Time of one Redis command or pipeline.",
 		Buckets: prometheus.ExponentialBuckets(0.0001, 2, 12),

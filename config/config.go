@@ -78,6 +78,20 @@ func (c *Config) PassThrough() bool { return c.UpstreamURL != "" && !c.Caching()
 // UpstreamComputes reports whether misses go to the upstream.
 func (c *Config) UpstreamComputes() bool { return c.UpstreamURL != "" && c.Compute != "warehouse" }
 
+// Mode says in a sentence how requests are answered.
+func (c *Config) Mode() string {
+	switch {
+	case c.PassThrough():
+		return "Caching is off, and every request passes through to the upstream."
+	case !c.Caching():
+		return "Caching is off, and ClickHouse computes every request."
+	case c.UpstreamComputes():
+		return "Caching is on, and the upstream computes misses."
+	default:
+		return "Caching is on, and ClickHouse computes misses."
+	}
+}
+
 // Bytes is a size such as 128MiB.
 type Bytes int
 

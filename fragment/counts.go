@@ -19,7 +19,7 @@ func newCounts(registry prometheus.Registerer) counts {
 		return auto.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	fragments := counter("metricache_fragments_total", "Fragments and populations sought, by where and with what outcome.", "tier", "outcome").WithLabelValues
-	return counts{
+	c := counts{
 		memoryHits: fragments("memory", "hit"), memoryMisses: fragments("memory", "miss"),
 		redisHits: fragments("redis", "hit"), redisMisses: fragments("redis", "miss"),
 		computed: fragments("origin", "computed"), shared: fragments("origin", "shared"),
@@ -34,4 +34,12 @@ func newCounts(registry prometheus.Registerer) counts {
 			Buckets: prometheus.ExponentialBuckets(0.002, 2, 15),
 		}, []string{"outcome"}),
 	}
+	// A series that starts at zero shows its first rise in a rate.
+	for _, reason := range []string{epochMoved, epochUnavailable} {
+		c.bypasses.WithLabelValues(reason)
+		c.discarded.WithLabelValues(reason)
+	}
+	c.bypasses.WithLabelValues(uncacheable)
+	c.builds.WithLabelValues("period")
+	return c
 }

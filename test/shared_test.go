@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -20,6 +22,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/metricache/metricache/internal/rig"
+	"github.com/metricache/metricache/internal/sample"
 )
 
 const shared = "../../shared/"
@@ -110,4 +113,28 @@ func TestSharedRepliesFitInsightsOpenAPI(t *testing.T) {
 		w.must(err)
 		w.fits(insight, http.MethodGet, listingCall, listing)
 	}
+}
+
+func TestSharedPatchAddsTheSidecarToInsightsManifests(t *testing.T) {
+	w := newWorld(t)
+	gateway := w.gateway()
+	original, err := os.ReadFile(shared + "insight/analytics-manifests.yaml")
+	w.must(err)
+	dir := filepath.Dir(w.write("insight.yaml", string(original)))
+	w.must(os.CopyFS(filepath.Join(dir, "metricache"), os.DirFS("../deploy/insight")))
+	w.must(os.WriteFile(filepath.Join(dir, "registry.yaml"), sample.Catalog, 0o600))
+	// The manual's own kustomization, as written.
+	manual, err := os.ReadFile("../docs/insight.md")
+	w.must(err)
+	_, kustomization, _ := strings.Cut(string(manual), "# kustomization.yaml\n")
+	kustomization, _, _ = strings.Cut(kustomization, "```")
+	w.must(os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(kustomization), 0o600))
+	manifests := w.tool("kustomize", "build", dir)
+	w.contains(manifests, "name: ANALYTICS_IMAGE\n          value: ", "insight-analytics:example\n        - name: ANALYTICS_CONFIG", "targetPort: http", "METRICACHE_JWT_ISSUER")
+	p := w.podOf(regexp.MustCompile(`metricache-catalog-\w+`).ReplaceAllString(manifests, "metricache-catalog"))
+	if service := p.Spec.Containers[0]; service.Name != "analytics" || len(service.Ports) != 1 || service.Ports[0].Name != "analytics" || service.Readiness.Get.Port != "analytics" {
+		t.Errorf("the service's container is %+v", service)
+	}
+	w.runPod(p, gateway, "METRICACHE_JWT_ISSUER="+gateway.Issuer.URL).caches()
+	w.runPod(p, gateway, "METRICACHE_CACHE=false").ask(bypass+"disabled", commits(1, 2, rig.Period))
 }

@@ -25,12 +25,14 @@ type Shadow struct {
 
 // NewShadow returns a Shadow for a share above 0.
 func NewShadow(engine *fragment.Engine, up *upstream.Upstream, share float64, registry prometheus.Registerer) *Shadow {
-	return &Shadow{
+	s := &Shadow{
 		engine: engine, upstream: up, every: uint64(math.Round(1 / share)),
 		outcomes: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "metricache_verifications_total", Help: "Replies that were compared with the upstream's.",
 		}, []string{"outcome"}),
 	}
+	s.outcomes.WithLabelValues("disagreed")
+	return s
 }
 
 // Sample offers the reply to a request. It never waits.

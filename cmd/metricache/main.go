@@ -2,15 +2,34 @@
 package main
 
 import (
+	"errors"
+
 	"github.com/alecthomas/kong"
 
 	"github.com/metricache/metricache/config"
+	"github.com/metricache/metricache/metric"
 )
 
 type commands struct {
-	Serve  serveCommand  `cmd:"" help:"Answer requests."`
-	Verify verifyCommand `cmd:"" help:"Compare the upstream's results with those of our own SQL."`
-	Purge  purgeCommand  `cmd:"" help:"Drop our keys from Redis and from every replica's memory."`
+	Serve   serveCommand   `cmd:"" help:"Answer requests."`
+	Doctor  doctorCommand  `cmd:"" help:"Check the settings and all that they name, and print the fix for each finding."`
+	Explain explainCommand `cmd:"" help:"Show a request's fragments, with their SQL, keys and epochs, and whether Redis has them."`
+	Verify  verifyCommand  `cmd:"" help:"Compare the upstream's results with those of our own SQL."`
+	Purge   purgeCommand   `cmd:"" help:"Drop our keys from Redis and from every replica's memory."`
+	Ready   readyCommand   `cmd:"" help:"Exit with 0 if the server on this machine is ready."`
+	Version versionCommand `cmd:"" help:"Print the version."`
+}
+
+// tenantID is a flag's value, in canonical spelling.
+type tenantID string
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (t *tenantID) UnmarshalText(text []byte) error {
+	id, ok := metric.ParseID(string(text))
+	if *t = tenantID(id); !ok {
+		return errors.New("not a UUID")
+	}
+	return nil
 }
 
 func main() {

@@ -9,23 +9,18 @@ import (
 	"github.com/metricache/metricache/cache"
 	"github.com/metricache/metricache/config"
 	"github.com/metricache/metricache/fragment"
-	"github.com/metricache/metricache/metric"
 )
 
 type purgeCommand struct {
 	config.Config `embed:""`
 
-	Tenant string `group:"Purge" env:"-" placeholder:"UUID" help:"Drop only this tenant's entries."`
+	Tenant tenantID `group:"Purge" env:"-" placeholder:"UUID" help:"Drop only this tenant's entries."`
 }
 
 func (c *purgeCommand) Run() error {
 	var start string
 	if c.Tenant != "" {
-		tenant, ok := metric.ParseID(c.Tenant)
-		if !ok {
-			return errors.New("--tenant must be a UUID")
-		}
-		start = fragment.TenantKeys(tenant)
+		start = fragment.TenantKeys(string(c.Tenant))
 	}
 	if c.RedisURL == "" {
 		return errors.New("--redis-url is required")

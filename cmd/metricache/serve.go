@@ -37,30 +37,37 @@ func (c *serveCommand) Run() error {
 	stopping, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	background, stopBackground := context.WithCancel(context.Background())
-	defer stopBackground()
 	if os.Getenv("GOMEMLIMIT") == "" && os.Getenv("GOGC") == "" {
 		debug.SetMemoryLimit(int64(c.Memory) + workingMemory)
 		debug.SetGCPercent(300) // the limit bounds a large heap, and a small one need not be collected so often
 	}
 	s := newStack(&c.Config)
 	defer s.close()
+	defer stopBackground()
 	s.registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		collectors.NewGoCollector(collectors.WithGoCollectorRuntimeMetrics(collectors.MetricsGC)))
-	handler, err := s.handler(background)
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	handler, err := s.handler(background, hangUps)
 	if err != nil {
 		return err
 	}
+	handler, flushTraces, err := s.traced(background, handler)
+	if err != nil {
+		return err
+	}
+	defer flushTraces()
 	failed := make(chan error, 2)
 	server, err := s.listen("--listen", c.Listen, handler, failed)
 	if err != nil {
 		return err
 	}
-	admin, err := s.listen("--admin-listen", c.AdminListen, api.NewAdmin(func() bool { return stopping.Err() == nil }, s.registry, http.NotFoundHandler()), failed)
+	admin, err := s.listen("--admin-listen", c.AdminListen, api.NewAdmin(func() bool { return stopping.Err() == nil }, s.registry, s.statusPage(background)), failed)
 	if err != nil {
 		return err
 	}
 	defer admin.Close()
-	s.log.Info("serving", "listen", server.Addr, "admin", admin.Addr, "caching", c.Caching(), "pass_through", c.PassThrough())
+	s.log.Info("serving", "listen", server.Addr, "admin", admin.Addr, "version", version(), "mode", c.Mode())
 	select {
 	case err := <-failed:
 		return err
@@ -92,7 +99,7 @@ func (s *stack) listen(flag, address string, handler http.Handler, failed chan<-
 }
 
 // handler builds the API and starts its background work, which ends with ctx.
-func (s *stack) handler(ctx context.Context) (http.Handler, error) {
+func (s *stack) handler(ctx context.Context, hangUps <-chan os.Signal) (http.Handler, error) {
 	var proxy http.Handler
 	if s.service != nil {
 		proxy = api.NewProxy(s.service.URL, s.service.Transport, s.log)
@@ -108,10 +115,11 @@ func (s *stack) handler(ctx context.Context) (http.Handler, error) {
 		MaxRequests: s.MaxRequests, MaxWaiting: s.MaxWaiting, ReadTimeout: s.ReadTimeout,
 		MemoBytes: int(s.Memory / replyShare), Log: s.log, Registry: s.registry,
 	}
-	jwt, identity, err := s.openAuth()
+	client, err := auth.NewClient(s.JWTCAFile)
 	if err != nil {
-		return nil, err
+		return nil, blame("--jwt-ca-file", err)
 	}
+	jwt, identity := s.openAuth(client)
 	if o.Identity = identity; jwt != nil {
 		o.Auth = jwt
 	}
@@ -128,20 +136,6 @@ func (s *stack) handler(ctx context.Context) (http.Handler, error) {
 			go s.engine.Epochs.KeepFresh(ctx, s.MaxStaleness)
 		}
 	}
+	go s.watchCatalog(ctx, hangUps)
 	return api.New(o), nil
-}
-
-// openAuth returns nil for each check that is turned off.
-func (s *stack) openAuth() (jwt *auth.JWT, identity *auth.Identity, err error) {
-	client, err := auth.NewClient(s.JWTCAFile)
-	if err != nil {
-		return nil, nil, blame("--jwt-ca-file", err)
-	}
-	if s.Auth == "jwt" {
-		jwt = auth.NewJWT(client, s.JWTIssuer, s.JWTAudience, s.JWTAlgorithms)
-	}
-	if s.IdentityURL != "" && s.IdentityURL != config.NoIdentity {
-		identity = &auth.Identity{Client: client, URL: s.IdentityURL}
-	}
-	return jwt, identity, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"net/url"
 	"os"
 	"sync/atomic"
@@ -13,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/sony/gobreaker/v2"
 
+	"github.com/metricache/metricache/api/auth"
 	"github.com/metricache/metricache/breaker"
 	"github.com/metricache/metricache/cache"
 	"github.com/metricache/metricache/config"
@@ -33,12 +35,14 @@ type stack struct {
 	breakers func(name string) *gobreaker.CircuitBreaker[struct{}]
 	queries  *limit.Fair
 
-	catalog    atomic.Pointer[metric.Catalog]
-	clickhouse *warehouse.Client
-	cache      *cache.Cache       // nil if caching is off
-	service    *upstream.Client   // nil without an upstream
-	upstream   *upstream.Upstream // nil unless we cache in front of it
-	engine     *fragment.Engine
+	catalog      atomic.Pointer[metric.Catalog]
+	catalogFiles []metric.File // as last read, good or bad
+	clickhouse   *warehouse.Client
+	warehouse    *warehouse.Origin
+	cache        *cache.Cache       // nil if caching is off
+	service      *upstream.Client   // nil without an upstream
+	upstream     *upstream.Upstream // nil unless we cache in front of it
+	engine       *fragment.Engine
 }
 
 // replyShare is the part of --memory that holds whole replies.
@@ -80,29 +84,6 @@ func (s *stack) open() error {
 	return nil
 }
 
-func (s *stack) readCatalog() (files []metric.File, err error) {
-	for _, name := range s.Catalog {
-		content, err := os.ReadFile(name)
-		if err != nil {
-			return nil, fmt.Errorf("--catalog: %w", err)
-		}
-		files = append(files, metric.File{Name: name, Content: content})
-	}
-	return files, nil
-}
-
-func (s *stack) loadCatalog() error {
-	files, err := s.readCatalog()
-	if err != nil {
-		return err
-	}
-	catalog, err := metric.ParseCatalog(files...)
-	if err == nil {
-		s.catalog.Store(catalog)
-	}
-	return err
-}
-
 func (s *stack) openClickHouse() (err error) {
 	const spareConnections = 4 // so that reading epochs never queues behind data queries
 	s.clickhouse, err = warehouse.Open(warehouse.ClientOptions{
@@ -127,8 +108,9 @@ func (s *stack) openCache() (err error) {
 
 func (s *stack) openEngine() {
 	compiler := query.Compiler{Database: s.clickhouse.Database, TenantScope: s.TenantScope}
+	s.warehouse = &warehouse.Origin{Client: s.clickhouse, Compiler: compiler, Queries: s.queries}
 	o := fragment.Options{
-		Origin:   &warehouse.Origin{Client: s.clickhouse, Compiler: compiler, Queries: s.queries},
+		Origin:   s.warehouse,
 		Compiler: compiler, Epochs: epoch.NewReader(s.clickhouse.OneThread(), s.breakers("epochs"), s.log, s.registry), Cache: s.cache,
 		Revision: "warehouse " + s.UpstreamRevision, MaxStaleness: s.MaxStaleness, MaxKeys: s.RedisMaxKeys,
 		Timeout: 2 * s.QueryTimeout, Registry: s.registry,
@@ -149,6 +131,29 @@ func (s *stack) openEngine() {
 
 func (s *stack) policy() metric.Policy {
 	return metric.Policy{TenantMetrics: s.TenantMetrics, TenantPeers: s.Peers == "tenant"}
+}
+
+func (s *stack) parse(tenant string, body []byte) (*fragment.Plan, error) {
+	draft, err := metric.Decode(body)
+	if err != nil {
+		return nil, err
+	}
+	request, err := draft.Validate(s.catalog.Load(), tenant, s.policy())
+	if err != nil {
+		return nil, err
+	}
+	return s.engine.Split(request), nil
+}
+
+// openAuth returns nil for each check that is turned off.
+func (s *stack) openAuth(client *http.Client) (jwt *auth.JWT, identity *auth.Identity) {
+	if s.Auth == "jwt" {
+		jwt = auth.NewJWT(client, s.JWTIssuer, s.JWTAudience, s.JWTAlgorithms)
+	}
+	if s.IdentityURL != "" && s.IdentityURL != config.NoIdentity {
+		identity = &auth.Identity{Client: client, URL: s.IdentityURL}
+	}
+	return jwt, identity
 }
 
 // close gives admitted writes a moment to reach Redis.

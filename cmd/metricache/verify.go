@@ -18,24 +18,20 @@ import (
 	"github.com/metricache/metricache/config"
 	"github.com/metricache/metricache/fragment"
 	"github.com/metricache/metricache/metric"
-	"github.com/metricache/metricache/origin/warehouse"
 	"github.com/metricache/metricache/verify"
 )
 
 type verifyCommand struct {
 	config.Config `embed:""`
 
-	Tenant   string `required:"" group:"Verify" placeholder:"UUID" help:"The tenant whose results are compared."`
-	Token    string `group:"Verify" help:"A bearer token of that tenant for the upstream. A service token sees everyone."`
-	Requests string `group:"Verify" placeholder:"FILE" help:"Requests to compare, one JSON document after another. By default they are made from the catalog."`
-	People   int    `group:"Verify" default:"10" help:"How many people a request that is made from the catalog asks for."`
+	Tenant   tenantID `required:"" group:"Verify" placeholder:"UUID" help:"The tenant whose results are compared."`
+	Token    string   `group:"Verify" help:"A bearer token of that tenant for the upstream. A service token sees everyone."`
+	Requests string   `group:"Verify" placeholder:"FILE" help:"Requests to compare, one JSON document after another. By default they are made from the catalog."`
+	People   int      `group:"Verify" default:"10" help:"How many people a request that is made from the catalog asks for."`
 }
 
 func (c *verifyCommand) Run() error {
-	tenant, ok := metric.ParseID(c.Tenant)
-	if !ok {
-		return errors.New("--tenant must be a UUID")
-	}
+	tenant := string(c.Tenant)
 	c.Cache = false // the warehouse computes all, and nothing is stored
 	s := newStack(&c.Config)
 	defer s.close()
@@ -105,12 +101,11 @@ func readRequests(name string) (requests [][]byte, err error) {
 
 // sampleRequests asks for every view of every metric, for some people who have rows, over its last 45 days of data.
 func (s *stack) sampleRequests(ctx context.Context, tenant string, people int) (requests [][]byte, err error) {
-	origin := s.engine.Origin.(*warehouse.Origin)
 	for _, m := range s.catalog.Load().Sorted() {
 		if m.EntityType == metric.Tenant && !s.TenantMetrics {
 			continue
 		}
-		ids, last, err := origin.Sample(ctx, tenant, m, people)
+		ids, last, err := s.warehouse.Sample(ctx, tenant, m, people)
 		if err != nil {
 			return nil, fmt.Errorf("sample %s: %w", m.Key, err)
 		}
@@ -126,18 +121,6 @@ func (s *stack) sampleRequests(ctx context.Context, tenant string, people int) (
 		}
 	}
 	return requests, nil
-}
-
-func (s *stack) parse(tenant string, body []byte) (*fragment.Plan, error) {
-	draft, err := metric.Decode(body)
-	if err != nil {
-		return nil, err
-	}
-	request, err := draft.Validate(s.catalog.Load(), tenant, s.policy())
-	if err != nil {
-		return nil, err
-	}
-	return s.engine.Split(request), nil
 }
 
 func (s *stack) compare(ctx context.Context, tenant string, header http.Header, body []byte) ([]verify.Difference, error) {

@@ -8,6 +8,11 @@
     <default><password/><profile>default</profile></default>
     <locked><password>locked-secret</password><profile>locked</profile></locked>
     <on_the_fly><password/><profile>on_the_fly</profile></on_the_fly>
+    <no_tables>
+      <password/>
+      <profile>default</profile>
+      <grants><query>GRANT SELECT ON system.*</query></grants>
+    </no_tables>
     <no_parts>
       <password>no-parts-secret</password>
       <profile>default</profile>

@@ -1,0 +1,98 @@
+{{/*
+The container and its volumes. A chart that has this one as a dependency includes them with
+  {{- include "metricache.container" .Subcharts.metricache | nindent 8 }}
+  {{- include "metricache.volumes" .Subcharts.metricache | nindent 8 }}
+Passing through needs no catalog, Secret or CA, so the kill switch leaves them out.
+*/}}
+
+{{- define "metricache.answers" -}}
+{{- if or .Values.cache.enabled (not .Values.upstream.url) }}true{{ end -}}
+{{- end }}
+
+{{- define "metricache.usesCA" -}}
+{{- if and (include "metricache.answers" .) (eq .Values.auth.mode "jwt") .Values.auth.caSecret }}true{{ end -}}
+{{- end }}
+
+{{- define "metricache.container" -}}
+{{- $v := .Values -}}
+- name: metricache
+  image: {{ printf "%s:%s" $v.image.repository ($v.image.tag | default .Chart.AppVersion) | quote }}
+  imagePullPolicy: {{ $v.image.pullPolicy }}
+  args:
+    - serve
+    - --listen=:{{ $v.port }}
+    - --admin-listen=:{{ $v.adminPort }}
+    - --drain-delay={{ $v.drainSeconds }}s
+    - --cache={{ $v.cache.enabled }}
+    - {{ printf "--upstream-url=%s" $v.upstream.url | quote }}
+    {{- if include "metricache.answers" . }}
+    - {{ printf "--upstream-revision=%s" $v.upstream.revision | quote }}
+    - --compute={{ $v.compute }}
+    - {{ printf "--memory=%s" $v.cache.memory | quote }}
+    - --auth={{ $v.auth.mode }}
+    - {{ printf "--jwt-issuer=%s" $v.auth.issuer | quote }}
+    - {{ printf "--jwt-audience=%s" $v.auth.audience | quote }}
+    {{- if include "metricache.usesCA" . }}
+    - --jwt-ca-file=/etc/metricache/ca/ca.crt
+    {{- end }}
+    {{- range $v.catalog.files }}
+    - {{ printf "--catalog=/etc/metricache/catalog/%s" . | quote }}
+    {{- end }}
+    {{- range $flag, $value := $v.settings }}
+    {{- if kindIs "slice" $value }}{{ $value = join "," $value }}{{ else if not (kindIs "string" $value) }}{{ $value = toJson $value }}{{ end }}
+    - {{ printf "--%s=%s" $flag $value | quote }}
+    {{- end }}
+    {{- end }}
+  env:
+    {{- if include "metricache.answers" . }}
+    {{- range $flag, $key := $v.secret.keys }}
+    {{- if $key }}
+    - name: METRICACHE_{{ $flag | upper | replace "-" "_" }}
+      valueFrom:
+        secretKeyRef: {name: {{ $v.secret.name | quote }}, key: {{ $key | quote }}}
+    {{- end }}
+    {{- end }}
+    {{- end }}
+    {{- with $v.env }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+  ports:
+    - {name: {{ $v.portName }}, containerPort: {{ $v.port }}}
+    - {name: cache-admin, containerPort: {{ $v.adminPort }}}
+  livenessProbe:
+    httpGet: {path: /healthz, port: cache-admin}
+    timeoutSeconds: 3
+  readinessProbe:
+    httpGet: {path: /readyz, port: cache-admin}
+    periodSeconds: 2
+    timeoutSeconds: 2
+  resources:
+    {{- toYaml $v.resources | nindent 4 }}
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    readOnlyRootFilesystem: true
+    allowPrivilegeEscalation: false
+    capabilities: {drop: [ALL]}
+    seccompProfile: {type: RuntimeDefault}
+  volumeMounts:
+    {{- if include "metricache.answers" . }}
+    - {name: metricache-catalog, mountPath: /etc/metricache/catalog, readOnly: true}
+    {{- end }}
+    {{- if include "metricache.usesCA" . }}
+    - {name: metricache-ca, mountPath: /etc/metricache/ca, readOnly: true}
+    {{- end }}
+{{- end }}
+
+{{- define "metricache.volumes" -}}
+{{- if include "metricache.answers" . -}}
+- name: metricache-catalog
+  configMap: {name: {{ .Values.catalog.configMap | quote }}}
+{{- end }}
+{{- if include "metricache.usesCA" . }}
+- name: metricache-ca
+  secret:
+    secretName: {{ .Values.auth.caSecret | quote }}
+    items: [{key: {{ .Values.auth.caKey | quote }}, path: ca.crt}]
+{{- end }}
+{{- end }}
