@@ -42,6 +42,8 @@ type Options struct {
 	Proxy    http.Handler
 	Sample   func(plan *fragment.Plan, reply *fragment.Reply, header http.Header, body []byte)
 
+	Holds Holds // nil if they are off
+
 	MaxRequests, MaxWaiting int
 	ReadTimeout             time.Duration
 	MemoBytes               int
@@ -75,6 +77,9 @@ func New(o Options) http.Handler {
 	s.refusals.WithLabelValues("503")
 	router := chi.NewRouter()
 	router.Post("/v1/metric-results", s.results)
+	if o.Holds != nil {
+		s.routeHolds(router)
+	}
 	if o.Upstream != nil {
 		router.NotFound(s.passThrough)
 		router.MethodNotAllowed(s.passThrough)

@@ -80,6 +80,9 @@ func problemOf(err error) problem {
 		{auth.ErrBadCredentials, http.StatusUnauthorized, "unauthenticated", "AUTHN_FAILED"},
 		{auth.ErrNotVisible, http.StatusForbidden, "permission_denied", "entity_not_visible"},
 		{metric.ErrTenantMetricsOff, http.StatusForbidden, "permission_denied", "tenant_metrics_disabled"},
+		{fragment.ErrNoHold, http.StatusNotFound, "not_found", "hold_not_found"},
+		{fragment.ErrHoldMoved, http.StatusConflict, "aborted", "hold_moved"},
+		{fragment.ErrTooManyHolds, http.StatusTooManyRequests, "resource_exhausted", "too_many_holds"},
 		{metric.ErrMalformed, http.StatusBadRequest, "invalid_argument", ""},
 		{metric.ErrShape, http.StatusUnprocessableEntity, "invalid_argument", ""},
 	} {
@@ -110,7 +113,7 @@ func (s *server) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	} else {
 		if p.status >= 500 && r.Context().Err() != nil {
 			p.status = statusCallerLeft
-		} else if p.status >= 500 && p.status != http.StatusServiceUnavailable || p.kind == "failed_precondition" {
+		} else if p.status >= 500 && p.status != http.StatusServiceUnavailable || p.context.Violations != nil {
 			s.Log.Error("request failed", "error", err, "correlation_id", r.Header.Get(correlationHeader))
 		}
 		p.write(w)

@@ -44,7 +44,9 @@ func (s *server) results(w http.ResponseWriter, r *http.Request) {
 		s.Log.Warn("forwarding a request whole", "error", err, "correlation_id", r.Header.Get(correlationHeader))
 		err = forward("upstream_reply")
 	}
-	if reason, ok := errors.AsType[forward](err); ok {
+	if reason, ok := errors.AsType[forward](err); ok && r.Header[holdHeader] != nil {
+		s.refuse(w, r, metric.Invalid(holdHeader, "only the analytics service could answer this request (%s), and it cannot be held", reason))
+	} else if ok {
 		status = s.Engine.Bypass(string(reason))
 		s.forward(&x, status)
 	} else if err != nil {
@@ -65,12 +67,17 @@ func outcome(status fragment.Status) string {
 	return name
 }
 
-func (s *server) serve(ctx context.Context, x *exchange) (_ fragment.Status, err error) {
+// receive finds out who is asking, then admits the request and reads its body.
+func (s *server) receive(ctx context.Context, x *exchange) (err error) {
 	if x.caller, err = s.Auth.Authenticate(ctx, x.r.Header); err != nil {
-		return "", err
+		return err
 	}
 	x.header = credentials(x.r, x.caller)
-	if err := s.readBody(ctx, x); err != nil {
+	return s.readBody(ctx, x)
+}
+
+func (s *server) serve(ctx context.Context, x *exchange) (fragment.Status, error) {
+	if err := s.receive(ctx, x); err != nil {
 		return "", err
 	}
 	memo, err := s.plan(ctx, x)
@@ -81,13 +88,19 @@ func (s *server) serve(ctx context.Context, x *exchange) (_ fragment.Status, err
 	if err := s.admission.reserve(ctx, &x.held, memo.weight); err != nil {
 		return "", err
 	}
-	ask := fragment.Ask{Plan: memo.plan, Epochs: s.Engine.Begin(memo.plan), Header: x.header, Refresh: wantsFresh(x.r), Previous: memo.reply}
+	ask := fragment.Ask{Plan: memo.plan, Header: x.header, Refresh: wantsFresh(x.r), Previous: memo.reply}
+	if ask.Hold, err = s.holdOf(ctx, x); err != nil {
+		return "", err
+	}
+	if ask.Hold == nil {
+		ask.Epochs = s.Engine.Begin(memo.plan)
+	}
 	if s.Identity != nil && request.EntityType == metric.Person && !x.caller.Service {
 		if err := s.Identity.Check(ctx, x.header, request.IDs); err != nil {
 			return "", err
 		}
 	}
-	if memo.foreign > 0 {
+	if memo.foreign > 0 && ask.Hold == nil {
 		ctx, cancel := s.Engine.Limit(ctx)
 		defer cancel()
 		header := x.header
@@ -99,7 +112,7 @@ func (s *server) serve(ctx context.Context, x *exchange) (_ fragment.Status, err
 		return "", err
 	}
 	s.reply(x, memo, answer)
-	if s.Sample != nil {
+	if s.Sample != nil && ask.Hold == nil {
 		s.Sample(memo.plan, answer.Reply, x.header, x.body)
 	}
 	return answer.Status, nil

@@ -118,6 +118,9 @@ func (c *Cache) Remember(key string, value []byte) {
 	}
 }
 
+// Forget drops a value from memory only.
+func (c *Cache) Forget(key string) { c.memory.Invalidate(key) }
+
 // Close waits for admitted writes until ctx ends, and admits no more.
 func (c *Cache) Close(ctx context.Context) error {
 	for range c.Writers {

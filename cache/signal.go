@@ -54,7 +54,7 @@ func (c *Cache) Watch(ctx context.Context, seen func(stamps map[string]string)) 
 		if stamps, err := c.Signals(ctx); err == nil {
 			for name, stamp := range stamps {
 				if start, ok := strings.CutPrefix(name, purgeSignal); ok && known[name] != stamp {
-					c.forget(start)
+					c.forgetAll(start)
 				}
 			}
 			maps.Copy(known, stamps)
@@ -67,7 +67,7 @@ func (c *Cache) Watch(ctx context.Context, seen func(stamps map[string]string)) 
 	}
 }
 
-func (c *Cache) forget(start string) {
+func (c *Cache) forgetAll(start string) {
 	for key := range c.memory.Keys() {
 		if strings.HasPrefix(key, start) {
 			c.memory.Invalidate(key)

@@ -15,7 +15,7 @@ type Config struct {
 	File        string   `name:"config" placeholder:"FILE" help:"A YAML file with any of these flags as its keys."`
 	Listen      string   `default:":8080" help:"The address of the API."`
 	AdminListen string   `default:"127.0.0.1:9090" help:"The address of /healthz, /readyz, /metrics and the status page."`
-	Catalog     []string `placeholder:"FILE" help:"A catalog of sources and metrics. Repeatable."`
+	Catalog     []string `sep:"none" placeholder:"FILE" help:"A catalog of sources and metrics. Repeatable."`
 	LogLevel    string   `default:"info" enum:"debug,info,warn,error" help:"debug, info, warn or error. debug logs every request."`
 
 	ClickhouseURL      string `group:"ClickHouse" placeholder:"URL" help:"clickhouse://, http:// or https://, with the database as its path."`
@@ -55,6 +55,15 @@ type Config struct {
 	JWTCAFile     string   `group:"Auth" name:"jwt-ca-file" placeholder:"FILE" help:"A private CA of the issuer and the identity service."`
 	JWTAlgorithms []string `group:"Auth" default:"ES256" enum:"ES256,ES384,ES512,RS256,RS384,RS512,PS256,PS384,PS512,EdDSA" help:"The signature algorithms to accept."`
 	IdentityURL   string   `group:"Auth" placeholder:"URL" help:"The visible-persons service, or none if a tenant's users may all see each other."`
+
+	Maintain       []string `group:"Maintenance" enum:"week,month,quarter,year" placeholder:"WINDOW" help:"Rolling windows to keep built for every metric: week, month, quarter, year."`
+	MaintainTenant []string `group:"Maintenance" placeholder:"UUID" help:"A tenant to keep them built for. Repeatable."`
+	MaintainZone   string   `group:"Maintenance" default:"UTC" help:"The time zone in which the dashboard's days end, such as Europe/Berlin."`
+
+	HoldDatabase string        `group:"Holds" help:"A ClickHouse database for clones. It turns read holds on."`
+	HoldMaxLag   time.Duration `group:"Holds" default:"24h" help:"The ceiling of a hold's max_lag."`
+	HoldIdle     time.Duration `group:"Holds" default:"1h" help:"How long an unused hold lasts."`
+	MaxHolds     int           `group:"Holds" default:"32" help:"Holds of one tenant."`
 
 	MaxRequests      int           `group:"Limits" default:"256" help:"Requests in flight."`
 	MaxWaiting       int           `group:"Limits" default:"1024" help:"Requests that wait for their turn. Further ones get 503."`

@@ -47,8 +47,15 @@ func (f *file) Resolve(ctx *kong.Context, _ *kong.Path, flag *kong.Flag) (any, e
 	if !f.read {
 		f.read, f.err = true, f.load(ctx)
 	}
+	for _, name := range flag.Envs {
+		if text, set := os.LookupEnv(name); set && flag.IsSlice() {
+			return list(kong.SplitEscaped(text, ',')), nil // even for a flag whose own value may hold commas
+		} else if set {
+			return nil, nil
+		}
+	}
 	node, ok := f.values[flag.Name]
-	if !ok || slices.ContainsFunc(flag.Envs, func(name string) bool { _, set := os.LookupEnv(name); return set }) {
+	if !ok {
 		return nil, nil
 	}
 	if node.Alias != nil {
@@ -64,9 +71,17 @@ func (f *file) Resolve(ctx *kong.Context, _ *kong.Path, flag *kong.Flag) (any, e
 	case node.Kind == yaml.ScalarNode:
 		return node.Value, nil // as written: a password such as 007 is no number
 	case flag.IsSlice() && node.Decode(&items) == nil:
-		return kong.JoinEscaped(items, ','), nil
+		return list(items), nil
 	}
 	return nil, fmt.Errorf("%s: line %d: this key takes a single value", f.name, node.Line)
+}
+
+func list(items []string) []any {
+	values := make([]any, len(items))
+	for i, item := range items {
+		values[i] = item
+	}
+	return values
 }
 
 func (f *file) load(ctx *kong.Context) error {

@@ -56,3 +56,15 @@ func TestMistakesAreNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestListsFromEachPlace(t *testing.T) {
+	t.Setenv("METRICACHE_MAINTAIN", "week,year")
+	c, err := parse(t, "maintain-tenant: one\njwt-algorithms: [RS256]\n", "--catalog=a,b.yaml", "--catalog=c.yaml")
+	if got := slices.Concat(c.Catalog, c.Maintain, c.MaintainTenant, c.JWTAlgorithms); err != nil || !slices.Equal(got, []string{"a,b.yaml", "c.yaml", "week", "year", "one", "RS256"}) {
+		t.Errorf("got %q, %v", got, err)
+	}
+	t.Setenv("METRICACHE_CATALOG", "a.yaml,b.yaml")
+	if c, err = parse(t, ""); err != nil || !slices.Equal(c.Catalog, []string{"a.yaml", "b.yaml"}) {
+		t.Errorf("got %q, %v", c.Catalog, err)
+	}
+}

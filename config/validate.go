@@ -45,6 +45,9 @@ func (c *Config) CheckComputing() error {
 	p.unless(c.MaxWaiting >= 0, "--max-waiting must not be negative")
 	p.unless(c.VerifyShare >= 0 && c.VerifyShare <= 1, "--verify-share must be from 0 to 1")
 	p.unless(c.RedisURL != "memory" || c.Memory > 0, "--redis-url memory needs a --memory above 0")
+	p.unless((len(c.Maintain) > 0) == (len(c.MaintainTenant) > 0), "--maintain and --maintain-tenant need each other")
+	p.unless(len(c.Maintain) == 0 || !c.UpstreamComputes() && c.Memory > 0, "--maintain needs --compute warehouse and a --memory above 0")
+	p.unless(c.HoldDatabase == "" || !c.UpstreamComputes(), "--hold-database needs --compute warehouse")
 	for _, limit := range []struct {
 		flag  string
 		value int
@@ -52,6 +55,7 @@ func (c *Config) CheckComputing() error {
 		{"redis-timeout", int(c.RedisTimeout)}, {"redis-max-keys", c.RedisMaxKeys}, {"redis-chunk-keys", c.RedisChunkKeys},
 		{"redis-read-bytes", int(c.RedisReadBytes)}, {"redis-entry-bytes", int(c.RedisEntryBytes)},
 		{"redis-pipeline-bytes", int(c.RedisPipelineBytes)}, {"redis-writers", c.RedisWriters},
+		{"hold-max-lag", int(c.HoldMaxLag)}, {"hold-idle", int(c.HoldIdle)}, {"max-holds", c.MaxHolds},
 		{"max-requests", c.MaxRequests}, {"max-queries", c.MaxQueries}, {"query-timeout", int(c.QueryTimeout)},
 		{"query-memory", int(c.QueryMemory)}, {"max-upstream-bytes", int(c.MaxUpstreamBytes)}, {"read-timeout", int(c.ReadTimeout)},
 	} {

@@ -13,7 +13,10 @@ import (
 
 	"github.com/metricache/metricache/api/auth"
 	"github.com/metricache/metricache/cache"
+	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/hold"
 	"github.com/metricache/metricache/origin/upstream"
+	"github.com/metricache/metricache/query"
 )
 
 // Redis checks the connection, the permissions, and each master's policy and headroom.
@@ -109,4 +112,23 @@ func (r *Report) Upstream(ctx context.Context, service *upstream.Client) {
 		return
 	}
 	r.OK("upstream", "it answers")
+}
+
+// Holds takes a hold and releases it.
+func (r *Report) Holds(ctx context.Context, keeper *hold.Keeper) {
+	owner := fragment.Owner{Tenant: "doctor"}
+	taken, err := keeper.Create(ctx, owner, 0)
+	if err == nil {
+		err = keeper.Release(ctx, owner, taken.ID)
+	}
+	if database := query.Identifier(keeper.Database); err != nil {
+		r.Fail("holds", err.Error(), fmt.Sprintf("CREATE DATABASE IF NOT EXISTS %s; GRANT CREATE TABLE, DROP TABLE, SELECT, INSERT, ALTER DELETE ON %[1]s.* TO %[2]s; "+
+			"GRANT TABLE ENGINE ON MergeTree, TABLE ENGINE ON ReplacingMergeTree TO %[2]s; and give that user a profile with readonly = 0",
+			database, query.Identifier(keeper.Client.User)))
+		return
+	}
+	for relation, problem := range taken.Problems {
+		r.Warn("holds", relation.Name+" cannot be held: "+problem, "store its rows in a MergeTree table")
+	}
+	r.OK("holds", fmt.Sprint(len(taken.Clones), " tables were cloned and released"))
 }

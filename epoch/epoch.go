@@ -10,22 +10,27 @@ import (
 )
 
 // Relation names a table or a view.
-type Relation struct{ Database, Name string }
+type Relation struct {
+	Database string `json:"database"`
+	Name     string `json:"name"`
+}
 
 func (r Relation) String() string { return r.Database + "." + r.Name }
 
 // Digest is a fingerprint of content.
 type Digest [16]byte
 
-// Epoch is one reading of a relation. It never changes once built.
+// Epoch is one reading of a relation. It never changes once sealed. Read holds store its JSON.
 type Epoch struct {
 	// Uncacheable says why the content has no fingerprint; it is empty if it has one.
-	Uncacheable string
+	Uncacheable string `json:"-"`
 	// Tables holds the UUID of each table that the content comes from.
-	Tables map[Relation]string
+	Tables map[Relation]string `json:"-"`
 	// Base fingerprints all that holds for every date: identity and DDL.
-	Base  Digest
-	Parts []Part
+	Base  Digest `json:"base"`
+	Parts []Part `json:"parts"`
+	// Dated says that a part's dates bound the metric_date of its rows.
+	Dated bool `json:"dated"`
 
 	// Whole fingerprints all of the content.
 	Whole Digest `json:"-"`
@@ -35,8 +40,17 @@ type Epoch struct {
 
 // Part is one active part of a table.
 type Part struct {
-	Hash Digest
-	Rows uint64
+	Hash Digest `json:"hash"`
+	Rows uint64 `json:"rows"`
+	// First and Last are days since 1970. Both are zero where ClickHouse does not know, as for a patch.
+	First uint16 `json:"first"`
+	Last  uint16 `json:"last"`
+}
+
+// Sealed works out Whole, and returns e.
+func (e *Epoch) Sealed() *Epoch {
+	e.Whole, _ = e.Digest(time.Time{}, time.Time{})
+	return e
 }
 
 // Digest fingerprints the rows from the first date to the last, and counts
@@ -44,7 +58,12 @@ type Part struct {
 func (e *Epoch) Digest(first, last time.Time) (Digest, uint64) {
 	var sum [2]uint64 // a sum, because the order of parts varies
 	var rows uint64
+	const day = 24 * 60 * 60
+	narrow, from, to := e.Dated && !last.IsZero(), first.Unix()/day, last.Unix()/day
 	for _, part := range e.Parts {
+		if narrow && part.Last > 0 && (int64(part.Last) < from || int64(part.First) > to) {
+			continue
+		}
 		sum[0] += binary.LittleEndian.Uint64(part.Hash[:8])
 		sum[1] += binary.LittleEndian.Uint64(part.Hash[8:])
 		rows += part.Rows

@@ -35,7 +35,10 @@ type Reader struct {
 	mu      sync.Mutex
 	next    *reading // not yet begun
 	running bool
-	logged  map[[2]string]bool // relation and reason; only the reading goroutine uses it
+
+	// Only the reading goroutine uses these.
+	logged      map[[2]string]bool // relation and reason
+	definitions map[Relation]definition
 }
 
 type reading struct {
@@ -48,7 +51,7 @@ type reading struct {
 
 // NewReader returns a Reader that has read nothing yet.
 func NewReader(db Database, breaker *gobreaker.CircuitBreaker[struct{}], log *slog.Logger, registry prometheus.Registerer) *Reader {
-	r := &Reader{db: db, breaker: breaker, log: log, logged: map[[2]string]bool{}}
+	r := &Reader{db: db, breaker: breaker, log: log, logged: map[[2]string]bool{}, definitions: map[Relation]definition{}}
 	r.duration = promauto.With(registry).NewHistogram(prometheus.HistogramOpts{
 		Name: "metricache_epoch_read_duration_seconds", Help: "Time of one reading of epochs.",
 		Buckets: prometheus.ExponentialBuckets(0.001, 2, 12),
@@ -62,6 +65,9 @@ type Ticket struct {
 	snapshot Snapshot
 	reading  *reading
 }
+
+// Ready returns a ticket for a snapshot that is at hand.
+func Ready(snapshot Snapshot) Ticket { return Ticket{snapshot: snapshot} }
 
 // Ask returns at once with a ticket for epochs whose reading began at most
 // maxAge ago. With a maxAge of zero, it begins after the call.

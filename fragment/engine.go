@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -31,7 +32,9 @@ type Options struct {
 	MaxKeys int
 	// PopulationBytes caps one population. Zero means that the origin builds none.
 	PopulationBytes int
-	Registry        prometheus.Registerer
+	// Used, if set, hears of the populations that requests are read out of.
+	Used     func([]Population)
+	Registry prometheus.Registerer
 }
 
 // Engine answers requests. It is safe for concurrent use.
@@ -74,6 +77,7 @@ func (e *Engine) Limit(ctx context.Context) (context.Context, context.CancelFunc
 type Ask struct {
 	Plan   *Plan
 	Epochs epoch.Ticket // from Begin
+	Hold   *Hold        // if set, it takes the place of Epochs
 	Header http.Header
 	// Refresh computes everything anew and stores it.
 	Refresh bool
@@ -91,6 +95,9 @@ type Reply struct {
 	checked bool           // it is known to belong to them
 	purges  uint64
 	expires time.Time
+
+	populations []Population
+	noted       atomic.Int64 // when Used last heard of them, in Unix seconds
 }
 
 // Reusable reports whether the reply is worth passing as Ask.Previous.
@@ -124,11 +131,18 @@ func (e *Engine) Begin(plan *Plan) epoch.Ticket { return e.Epochs.Ask(plan.relat
 // Answer serves what is known and computes the rest. Trouble with the cache or
 // with epochs is never its error: it computes everything then.
 func (e *Engine) Answer(ctx context.Context, ask Ask) (Answer, error) {
+	if ask.Hold != nil {
+		if err := ask.Hold.covers(e.Compiler, ask.Plan.Request); err != nil {
+			return Answer{}, err
+		}
+		ask.Epochs = epoch.Ready(ask.Hold.Epochs)
+	}
 	began := time.Now()
 	epochs, err := ask.Epochs.Wait(ctx)
 	waited := time.Since(began)
 	if err == nil && !ask.Refresh && ask.Previous != nil && ask.Previous.checked && e.stillHolds(ask.Previous, ask.Plan, epochs) {
 		e.counts.replyHits.Inc()
+		e.noteUse(ask.Previous, began)
 		return Answer{Reply: ask.Previous, Status: Hit, EpochTime: waited}, nil
 	}
 	ctx, cancel := e.Limit(ctx)

@@ -29,7 +29,7 @@ func (r *run) fill(ctx context.Context, missing []*slot) error {
 		cancel()
 	} else {
 		engine, plan, refresh := r.Engine, r.Plan, r.Refresh
-		call := Call{Request: plan.Request, Header: r.Header, Epochs: r.epochs, PopulationBytes: r.PopulationBytes}
+		call := Call{Request: plan.Request, Header: r.Header, Epochs: r.epochs, Hold: r.Hold, Background: r.background, PopulationBytes: r.PopulationBytes}
 		r.flying.Go(func() { engine.fly(detached, own, plan, call, refresh) })
 		if err := r.await(ctx, own, len(all) == 1); err != nil {
 			return err
@@ -73,7 +73,7 @@ func (r *run) await(ctx context.Context, own *flight, alone bool) error {
 		return own.err
 	}
 	r.private = r.private || own.private
-	mixed := !alone || slices.ContainsFunc(own.slots, func(s *slot) bool { return !s.computed || s.id == everyone && s.fragment.kind() != resultKind })
+	mixed := !alone || r.background || slices.ContainsFunc(own.slots, func(s *slot) bool { return !s.computed || s.id == everyone && s.fragment.kind() != resultKind })
 	for _, p := range r.pieces {
 		mixed = mixed || slices.ContainsFunc(slices.Concat(p.basis, p.own), func(s *slot) bool { return !s.missing() })
 	}
@@ -178,6 +178,9 @@ func (e *Engine) compute(ctx context.Context, call Call, slots []*slot) (private
 // verify reads the epochs again after computing. Any part of the plan counts,
 // because an old hit may not stand beside new rows.
 func (e *Engine) verify(ctx context.Context, plan *Plan, call Call) unverified {
+	if call.Hold != nil { // clones do not change
+		return ""
+	}
 	after, err := e.Epochs.Ask(plan.relations, 0).Wait(ctx)
 	if err != nil {
 		return epochUnavailable

@@ -24,6 +24,10 @@ type Call struct {
 	Wants   []query.Want
 	// Epochs is what the result will be stored under, if it will be.
 	Epochs epoch.Snapshot
+	// Hold, if set, is what to read in place of the present.
+	Hold *Hold
+	// Background work has no caller, and should be gentle.
+	Background bool
 	// PopulationBytes is the size past which a want for everyone gives TooBig.
 	PopulationBytes int
 }

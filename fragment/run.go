@@ -14,8 +14,9 @@ import (
 type run struct {
 	*Engine
 	Ask
-	epochs epoch.Snapshot // nil when bypassing
-	answer Answer
+	epochs     epoch.Snapshot // nil when bypassing
+	answer     Answer
+	background bool
 
 	pieces      []piece
 	populations map[string]*slot // by key, since views share them
@@ -88,7 +89,8 @@ func (r *run) complete(ctx context.Context) error {
 	if r.epochs == nil {
 		return nil
 	}
-	r.answer.Status = r.status()
+	r.answer.Status, r.answer.populations = r.status(), r.readOut()
+	r.noteUse(r.answer.Reply, time.Now())
 	if !r.private && r.Foreign == nil {
 		r.answer.checked, r.answer.purges, r.answer.expires = !r.unchecked, purges, time.Now().Add(r.Cache.TTL)
 		for _, relation := range r.Plan.relations {

@@ -27,6 +27,8 @@ type Compiler struct {
 	// behind it still have these UUIDs. A table that is swapped out and back
 	// looks unchanged from before and after; only the statement can tell.
 	Expect map[Relation]map[Relation]string
+	// Instead names the clone to read in place of a relation.
+	Instead map[Relation]Relation
 }
 
 // Want asks for one view for some entities. Nil IDs ask for everyone.

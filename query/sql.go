@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -96,7 +97,7 @@ func (c Compiler) from(source *metric.Source) string {
 	return c.table(c.Relation(source))
 }
 
-func (c Compiler) table(r Relation) string { return r.SQL() }
+func (c Compiler) table(r Relation) string { return cmp.Or(c.Instead[r], r).SQL() }
 
 // SQL returns the relation's quoted name.
 func (r Relation) SQL() string { return Identifier(r.Database) + "." + Identifier(r.Name) }

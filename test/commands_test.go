@@ -32,7 +32,7 @@ func TestDoctorNamesTheCauseAndTheFix(t *testing.T) {
 		{"narrow", "", false, []string{"lacks the columns source_key"}},
 		{"flat", "", false, []string{"its SQL fails"}},
 		{"'a b'", "", false, []string{"catalog.yaml: line 3"}},
-		{"plain", "--clickhouse-user=locked --clickhouse-password=s3cret", false, []string{"the password is wrong"}},
+		// Over HTTP, because a failed native login aborts the embedded engine.
 		{"plain", "--clickhouse-url=http://locked:s3cret@" + clickhouse.HTTP, false, []string{"the password is wrong"}},
 		{"plain", "--clickhouse-user=no_parts --clickhouse-password=no-parts-secret", false, []string{"GRANT SELECT ON system.parts TO `no_parts`;"}},
 		{"plain", "--clickhouse-user=no_tables", false, []string{"GRANT SELECT ON `" + w.database + "`.`support_observations` TO `no_tables`;"}},

@@ -222,7 +222,7 @@ func (s *server) truth(body []byte) rig.Reply {
 	if s.uncached == nil {
 		s.uncached = s.serve()
 	}
-	return s.uncached.with(s.headers...).try(body)
+	return s.uncached.with(s.headers...).with(holdHeader, "").try(body)
 }
 
 // correct sends a request whose reply must equal the uncached one, byte for byte.

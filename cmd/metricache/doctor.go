@@ -47,6 +47,9 @@ func (c *doctorCommand) Run() error {
 			if c.ClickhouseURL != "" && passes("ClickHouse", s.openClickHouse(), fixFlags) {
 				s.openEngine()
 				report.ClickHouse(ctx, s.warehouse, s.engine.Epochs, s.catalog.Load(), s.policy())
+				if c.HoldDatabase != "" {
+					report.Holds(ctx, s.keeper())
+				}
 			}
 		}
 		if client, err := auth.NewClient(c.JWTCAFile); passes("--jwt-ca-file", err, "name a file with the CA's certificate in PEM") {

@@ -69,6 +69,9 @@ func (s *stack) statusPage(ctx context.Context) *status.Page {
 	if s.service != nil {
 		page.Checks = append(page.Checks, status.Check{Name: "Upstream", Probe: func(ctx context.Context) error { return doctor.PingUpstream(ctx, s.service) }})
 	}
+	if s.maintainer != nil {
+		page.Maintenance = s.maintenanceFacts
+	}
 	go page.Record(ctx)
 	return page
 }

@@ -105,7 +105,7 @@ func (s *stack) handler(ctx context.Context, hangUps <-chan os.Signal) (http.Han
 		proxy = api.NewProxy(s.service.URL, s.service.Transport, s.log)
 	}
 	if s.PassThrough() {
-		return proxy, nil
+		return api.RefuseHolds(proxy), nil
 	}
 	if err := s.open(); err != nil {
 		return nil, err
@@ -135,6 +135,14 @@ func (s *stack) handler(ctx context.Context, hangUps <-chan os.Signal) (http.Han
 		if s.MaxStaleness > 0 {
 			go s.engine.Epochs.KeepFresh(ctx, s.MaxStaleness)
 		}
+	}
+	if err := s.startMaintenance(ctx); err != nil {
+		return nil, err
+	}
+	if s.HoldDatabase != "" {
+		keeper := s.keeper()
+		o.Holds = keeper
+		go keeper.Run(ctx)
 	}
 	go s.watchCatalog(ctx, hangUps)
 	return api.New(o), nil

@@ -20,7 +20,9 @@ import (
 	"github.com/metricache/metricache/config"
 	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/hold"
 	"github.com/metricache/metricache/limit"
+	"github.com/metricache/metricache/maintain"
 	"github.com/metricache/metricache/metric"
 	"github.com/metricache/metricache/origin/upstream"
 	"github.com/metricache/metricache/origin/warehouse"
@@ -43,6 +45,7 @@ type stack struct {
 	service      *upstream.Client   // nil without an upstream
 	upstream     *upstream.Upstream // nil unless we cache in front of it
 	engine       *fragment.Engine
+	maintainer   *maintain.Maintainer // nil without populations
 }
 
 // replyShare is the part of --memory that holds whole replies.
@@ -85,7 +88,7 @@ func (s *stack) open() error {
 }
 
 func (s *stack) openClickHouse() (err error) {
-	const spareConnections = 4 // so that reading epochs never queues behind data queries
+	const spareConnections = 4 + hold.Connections // so that reading epochs never queues behind data queries
 	s.clickhouse, err = warehouse.Open(warehouse.ClientOptions{
 		URL: s.ClickhouseURL, User: s.ClickhouseUser, Password: s.ClickhousePassword, Database: s.ClickhouseDatabase,
 		Connections: s.MaxQueries + spareConnections, QueryTimeout: s.QueryTimeout, QueryMemory: int(s.QueryMemory), Log: s.log,

@@ -13,6 +13,15 @@
       <profile>default</profile>
       <grants><query>GRANT SELECT ON system.*</query></grants>
     </no_tables>
+    <holder>
+      <password/>
+      <profile>default</profile>
+      <grants>
+        <query>GRANT SELECT ON *.*</query>
+        <query>GRANT CREATE TABLE, DROP TABLE, INSERT, ALTER DELETE ON holder.*</query>
+        <query>GRANT TABLE ENGINE ON MergeTree, TABLE ENGINE ON ReplacingMergeTree</query>
+      </grants>
+    </holder>
     <no_parts>
       <password>no-parts-secret</password>
       <profile>default</profile>

@@ -27,6 +27,7 @@ const (
 	timeoutExceeded    = 159
 	readOnly           = 164
 	memoryExceeded     = 241
+	unsupported        = 344
 	thrownOnPurpose    = 395
 	settingConstrained = 452
 )
@@ -117,6 +118,26 @@ func (c *Client) Query(ctx context.Context, purpose, sql string, params []driver
 	})
 }
 
+// Exec runs a statement that changes something.
+func (c *Client) Exec(ctx context.Context, purpose, sql string) error {
+	return c.run(ctx, purpose, false, nil, func(ctx context.Context, _ []any) error { return c.conn.Exec(ctx, sql) })
+}
+
+// Insert adds one row to a table, and returns once every reader sees it.
+func (c *Client) Insert(ctx context.Context, purpose, table string, row ...any) error {
+	return c.run(ctx, purpose, false, nil, func(ctx context.Context, _ []any) error {
+		batch, err := c.conn.PrepareBatch(ctx, "INSERT INTO "+table)
+		if err != nil {
+			return err
+		}
+		defer batch.Close()
+		if err := batch.Append(row...); err != nil {
+			return err
+		}
+		return batch.Send()
+	})
+}
+
 var tracer = otel.Tracer("metricache/warehouse")
 
 func (c *Client) run(parent context.Context, purpose string, reads bool, params []driver.NamedValue, statement func(context.Context, []any) error) error {
@@ -174,6 +195,8 @@ func (c *Client) settings(purpose string, reads bool) clickhouse.Settings {
 	}
 	if reads { // over HTTP, only these two make a closed connection end the query
 		settings["readonly"], settings["cancel_http_readonly_queries_on_client_close"] = 2, 1
+	} else {
+		settings["async_insert"] = 0
 	}
 	return settings
 }
@@ -185,3 +208,9 @@ func code(err error) int32 {
 	}
 	return 0
 }
+
+// IsMissing reports whether err says that a table or its database does not exist.
+func IsMissing(err error) bool { return code(err) == unknownTable || code(err) == unknownDatabase }
+
+// IsUnsupported reports whether ClickHouse cannot do a thing to a table in its present state.
+func IsUnsupported(err error) bool { return code(err) == unsupported }

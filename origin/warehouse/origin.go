@@ -102,6 +102,13 @@ func (o *Origin) scanAll(ctx context.Context, call fragment.Call, wants []query.
 		}
 		compiler.Expect[query.Relation(relation)] = uuids
 	}
+	if call.Hold != nil {
+		compiler.Expect, compiler.Instead = nil, call.Hold.Clones
+	}
+	client := o.Client
+	if call.Background {
+		client = client.OneThread()
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, statement := range compiler.Compile(wants) {
 		group.Go(func() (err error) {
@@ -114,10 +121,12 @@ func (o *Origin) scanAll(ctx context.Context, call fragment.Call, wants []query.
 					err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 				}
 			}()
-			switch err := o.scan(ctx, statement, wants, builders); {
+			switch err := scan(ctx, client, statement, wants, builders); {
 			case code(err) == thrownOnPurpose && strings.Contains(err.Error(), query.Swapped):
 				return fragment.ErrMoved
-			case code(err) == unknownTable || code(err) == unknownDatabase:
+			case IsMissing(err) && call.Hold != nil:
+				return fragment.ErrHoldMoved
+			case IsMissing(err):
 				return errors.Join(&metric.MissingRelationError{Metric: wants[statement.Outputs[0].Want].View.Metric.Key}, err)
 			default:
 				return err

@@ -23,7 +23,7 @@ type row struct {
 }
 
 // scan runs a statement and hands each row to the builders of the wants that it belongs to.
-func (o *Origin) scan(ctx context.Context, statement *query.Statement, wants []query.Want, builders []*population.Builder) error {
+func scan(ctx context.Context, client *Client, statement *query.Statement, wants []query.Want, builders []*population.Builder) error {
 	r := row{columns: make([]sql.NullFloat64, statement.Columns)}
 	targets := []any{&r.entity}
 	if statement.Grouped {
@@ -32,7 +32,7 @@ func (o *Origin) scan(ctx context.Context, statement *query.Statement, wants []q
 	for i := range r.columns {
 		targets = append(targets, &r.columns[i])
 	}
-	return o.Client.Query(ctx, statement.Relation, statement.SQL, params(statement), func(rows driver.Rows) error {
+	return client.Query(ctx, statement.Relation, statement.SQL, params(statement), func(rows driver.Rows) error {
 		if err := rows.Scan(targets...); err != nil {
 			return err
 		}

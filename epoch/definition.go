@@ -1,0 +1,150 @@
+package epoch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+)
+
+// definition is what a relation's DDL says about where its content comes from.
+type definition struct {
+	ddl         string
+	view, dated bool
+	reads       []Relation // if it is a view
+	problem     string     // why it has no epoch
+	retry       time.Time  // when to look again, if the problem may pass
+}
+
+const (
+	// Analysing a view runs its scalar subqueries, which must not hold up other relations' epochs.
+	analysisTime  = readTimeout / 2
+	analysisRetry = 30 * time.Second
+)
+
+// withUnderlying adds to relations all that their views are known to read.
+func (r *Reader) withUnderlying(relations []Relation) []Relation {
+	all := slices.Clone(relations)
+	for i := 0; i < len(all); i++ {
+		for _, under := range r.definitions[all[i]].reads {
+			if !slices.Contains(all, under) {
+				all = append(all, under)
+			}
+		}
+	}
+	return all
+}
+
+var (
+	target     = regexp.MustCompile("^CREATE MATERIALIZED VIEW [^(]*? TO `?([^.`]+)`?\\.`?([^`(]+?)`? \\(")
+	aliasTexts = regexp.MustCompile(" ALIAS (.*?)(?:, `|\\) ENGINE = )")
+	calls      = regexp.MustCompile(`(\w+)\(`)
+)
+
+// define brings a relation's definition up to date with its DDL.
+func (r *Reader) define(ctx context.Context, relation Relation, t *table) {
+	if old := r.definitions[relation]; t == nil || old.ddl == t.ddl && (old.retry.IsZero() || time.Now().Before(old.retry)) {
+		return
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, analysisTime, errors.New("it took too long"))
+	defer cancel()
+	d := definition{ddl: t.ddl, view: t.engine == "View" || t.engine == "MaterializedView"}
+	var functions []string
+	var err error
+	switch {
+	case t.engine == "View":
+		d.reads, functions, err = r.analyse(ctx, relation, t.ddl)
+	case t.engine == "MaterializedView": // reading one reads only the table that it fills
+		d.reads = []Relation{{relation.Database, ".inner_id." + t.uuid}}
+		if match := target.FindStringSubmatch(t.ddl); match != nil {
+			d.reads = []Relation{{match[1], match[2]}}
+		}
+	case strings.HasSuffix(t.engine, "MergeTree"):
+		d.dated = isDated(t.ddl)
+		for _, alias := range captures(aliasTexts, t.ddl) { // such a column is computed on every read
+			functions = append(functions, captures(calls, alias)...)
+		}
+	default:
+		d.problem = "its engine, " + t.engine + ", has no parts to fingerprint"
+	}
+	var changing string
+	if err == nil && len(functions) > 0 {
+		changing, err = r.changingFunction(ctx, functions)
+	}
+	what := map[bool]string{true: "it is a view that", false: "it has an ALIAS column that"}[d.view]
+	if err != nil {
+		d.problem, d.retry = fmt.Sprintf("%s cannot be analysed: %.200s", what, err), time.Now().Add(analysisRetry)
+	} else if changing != "" {
+		d.problem = fmt.Sprintf("%s calls %s, whose result can change while no table does", what, changing)
+	}
+	r.definitions[relation] = d
+}
+
+func captures(pattern *regexp.Regexp, text string) (found []string) {
+	for _, match := range pattern.FindAllStringSubmatch(text, -1) {
+		found = append(found, match[1])
+	}
+	return found
+}
+
+var (
+	tableNodes         = regexp.MustCompile(`(?m)^ *TABLE id: .*?table_name: ([^,\n]+)`)
+	tableFunctionNodes = regexp.MustCompile(`(?m)^ *TABLE_FUNCTION id: .*?table_function_name: (\w+)`)
+	functionNodes      = regexp.MustCompile(`(?m)^ *FUNCTION id: .*?function_name: (\w+)`)
+)
+
+// analyse lists the relations that a view reads and the functions that it calls.
+func (r *Reader) analyse(ctx context.Context, view Relation, ddl string) (reads []Relation, functions []string, err error) {
+	rows, err := r.texts(ctx, "SELECT arrayJoin([create_table_query, as_select]) FROM system.tables WHERE database = "+literal(view.Database)+" AND name = "+literal(view.Name))
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(rows) != 2 || rows[0] != ddl || strings.Contains(ddl, "apply_mutations_on_fly") {
+		return nil, nil, errors.New("it is being changed, or sets apply_mutations_on_fly")
+	}
+	// The tree as written has every call; the resolved one has the tables. Later passes would drop some of both.
+	var tree string
+	for _, passes := range []string{"run_passes = 0", "passes = 1"} {
+		lines, err := r.texts(ctx, "EXPLAIN QUERY TREE "+passes+" "+rows[1])
+		if err != nil {
+			return nil, nil, err
+		}
+		tree += strings.Join(lines, "\n") + "\n"
+	}
+	if names := captures(tableFunctionNodes, tree); len(names) > 0 {
+		return nil, nil, errors.New("it reads the table function " + names[0])
+	}
+	names := captures(tableNodes, tree)
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		database, table, _ := strings.Cut(name, ".")
+		reads = append(reads, Relation{database, table})
+	}
+	return reads, captures(functionNodes, tree), nil
+}
+
+// changingFunction returns one of functions that ClickHouse does not vouch for as deterministic, if any.
+func (r *Reader) changingFunction(ctx context.Context, functions []string) (string, error) {
+	// arrayJoin is listed because it changes the number of rows, not because its result varies.
+	changing, err := r.texts(ctx, "SELECT name FROM system.functions WHERE name = 'groupArraySample' OR "+
+		"NOT is_aggregate AND NOT ifNull(deterministic, 0) AND 'arrayJoin' NOT IN (name, alias_to)")
+	for _, name := range functions {
+		if slices.ContainsFunc(changing, func(known string) bool { return strings.EqualFold(known, name) }) {
+			return name, nil
+		}
+	}
+	return "", err
+}
+
+func (r *Reader) texts(ctx context.Context, sql string) (texts []string, err error) {
+	err = r.db.Query(ctx, "views", sql, nil, func(row driver.Rows) error {
+		texts = append(texts, "")
+		return row.Scan(&texts[len(texts)-1])
+	})
+	return texts, err
+}
