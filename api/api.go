@@ -42,7 +42,9 @@ type Options struct {
 	Proxy    http.Handler
 	Sample   func(plan *fragment.Plan, reply *fragment.Reply, header http.Header, body []byte)
 
-	Holds Holds // nil if they are off
+	// UpstreamComputes sends on the requests that use what only the warehouse origin has.
+	UpstreamComputes bool
+	Holds            Holds // nil if they are off
 
 	MaxRequests, MaxWaiting int
 	ReadTimeout             time.Duration

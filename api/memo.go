@@ -16,11 +16,12 @@ import (
 // parsed, compiled nor assembled again. It never changes. Its reply is used
 // only after the caller is authorized and the engine has checked its epochs.
 type memo struct {
-	body    []byte
-	catalog *metric.Catalog
-	plan    *fragment.Plan
-	weight  int // the request's EstimatedBytes
-	foreign int // metrics that the upstream answers
+	body     []byte
+	catalog  *metric.Catalog
+	plan     *fragment.Plan
+	weight   int  // the request's EstimatedBytes
+	extended bool // the upstream would not read it as we do
+	foreign  int  // metrics that the upstream answers
 
 	reply  *fragment.Reply
 	bodies [encodings][]byte

@@ -112,7 +112,7 @@ func (s *server) serve(ctx context.Context, x *exchange) (fragment.Status, error
 		return "", err
 	}
 	s.reply(x, memo, answer)
-	if s.Sample != nil && ask.Hold == nil {
+	if s.Sample != nil && ask.Hold == nil && !memo.extended {
 		s.Sample(memo.plan, answer.Reply, x.header, x.body)
 	}
 	return answer.Status, nil
@@ -141,13 +141,14 @@ func (s *server) plan(ctx context.Context, x *exchange) (*memo, error) {
 	if err == nil {
 		request, err = draft.Validate(catalog, x.caller.Tenant, s.Policy)
 	}
-	if s.Upstream != nil && (err != nil || draft.Unknown) {
+	extended := draft != nil && draft.Extended
+	if s.Upstream != nil && (extended && s.UpstreamComputes || !extended && (err != nil || draft.Unknown)) {
 		return nil, forward("not_understood")
 	}
 	if err != nil {
 		return nil, err
 	}
-	m := &memo{body: x.body, catalog: catalog, weight: request.EstimatedBytes()}
+	m := &memo{body: x.body, catalog: catalog, extended: extended, weight: request.EstimatedBytes()}
 	for _, selection := range request.Metrics {
 		if selection.Metric == nil {
 			m.foreign++

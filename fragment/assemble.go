@@ -68,6 +68,9 @@ func (r *run) writeView(out *chunks, p *piece, extras jsontext.Value) error {
 	if err != nil {
 		return err
 	}
+	if p.view.Page != nil {
+		return r.writePage(out, p, bodies[0])
+	}
 	if !p.view.PerEntity() {
 		out.add(bodies[0])
 		return nil

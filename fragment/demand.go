@@ -15,8 +15,10 @@ type demand struct {
 }
 
 // alwaysShared reports whether the piece is only ever stored as populations. A
-// peer query aggregates everyone anyway.
-func (p *piece) alwaysShared() bool { return len(p.basis) > 0 && p.view.Kind == metric.PeerView }
+// peer query aggregates everyone anyway, and a top view reads the same values.
+func (p *piece) alwaysShared() bool {
+	return len(p.basis) > 0 && (p.view.Kind == metric.PeerView || p.view.Kind == metric.TopView)
+}
 
 // choose returns what to compute: for each unfinished piece, its populations or its own fragments.
 func (r *run) choose() []*slot {

@@ -148,18 +148,26 @@ func (e *Engine) Answer(ctx context.Context, ask Ask) (Answer, error) {
 	ctx, cancel := e.Limit(ctx)
 	defer cancel()
 	r := run{Engine: e, Ask: ask, answer: Answer{EpochTime: waited}}
+	if ask.Plan.paged {
+		return r.answerPage(ctx, epochs, err)
+	}
+	return r.answerUnder(ctx, epochs, err)
+}
+
+// answerUnder answers under epochs, or without the cache if they are unavailable.
+func (r *run) answerUnder(ctx context.Context, epochs epoch.Snapshot, unavailable error) (Answer, error) {
 	switch {
 	case ctx.Err() != nil:
 		return r.answer, context.Cause(ctx)
-	case e.Cache == nil:
+	case r.Cache == nil:
 		return r.bypass(ctx, "disabled")
-	case ask.Plan.tooMany:
+	case r.Plan.tooMany:
 		return r.bypass(ctx, "too_many_keys")
-	case err != nil:
+	case unavailable != nil:
 		return r.bypass(ctx, epochUnavailable)
 	}
 	r.epochs = epochs
-	err = r.complete(ctx)
+	err := r.complete(ctx)
 	if errors.Is(err, errExtrasDiffer) {
 		r.Refresh = true // one call to the origin agrees with itself
 		if err = r.complete(ctx); r.answer.Status == Refreshed {

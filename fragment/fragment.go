@@ -18,13 +18,13 @@ import (
 type Fragment []byte
 
 const (
-	resultKind    = 'r'
-	violationKind = 'v'
-	tooBigKind    = 'b'
+	resultKind       = 'r'
+	violationKind    = 'v'
+	noPopulationKind = 'b'
 )
 
-// TooBig stands for a population that would take too much memory.
-var TooBig = pack(tooBigKind, nil, nil)
+// NoPopulation stands for a population that cannot be had, as when it would take too much memory.
+var NoPopulation = pack(noPopulationKind, nil, nil)
 
 // Result holds a row or a view as JSON, or a population. An empty body says
 // that the entity has no row. extras may be nil.
@@ -47,7 +47,7 @@ func pack(kind byte, extras, body []byte) Fragment {
 
 // split returns kind 0 for bytes that are no fragment.
 func (f Fragment) split() (kind byte, extras, body []byte) {
-	if len(f) < 2 || f[0] != resultKind && f[0] != violationKind && f[0] != tooBigKind {
+	if len(f) < 2 || f[0] != resultKind && f[0] != violationKind && f[0] != noPopulationKind {
 		return 0, nil, nil
 	}
 	length, n := binary.Uvarint(f[1:])

@@ -28,7 +28,7 @@ type Call struct {
 	Hold *Hold
 	// Background work has no caller, and should be gentle.
 	Background bool
-	// PopulationBytes is the size past which a want for everyone gives TooBig.
+	// PopulationBytes is the size past which a want for everyone gives NoPopulation.
 	PopulationBytes int
 }
 

@@ -27,6 +27,7 @@ type Plan struct {
 	relations []epoch.Relation
 	entities  string // EntitiesDigest of the request
 	tooMany   bool   // keys to look up
+	paged     bool
 }
 
 // part is one view of the request.
@@ -51,12 +52,13 @@ func (e *Engine) Split(request *metric.Request) *Plan {
 	for i, selection := range request.Metrics {
 		for j, view := range selection.Views {
 			p.parts = append(p.parts, part{probe: probe{view: view}, metric: i, index: j})
+			p.paged = p.paged || view.Page != nil
 			if keys++; view.PerEntity() {
 				keys += len(request.IDs) - 1
 			}
 		}
 	}
-	if p.tooMany = keys > e.MaxKeys; p.tooMany || e.Cache == nil {
+	if p.tooMany = keys > e.MaxKeys; (p.tooMany || e.Cache == nil) && !p.paged {
 		return p
 	}
 	p.entities = EntitiesDigest(request.IDs)
@@ -68,7 +70,8 @@ func (e *Engine) Split(request *metric.Request) *Plan {
 				p.relations = append(p.relations, relation)
 			}
 		}
-		if e.PopulationBytes == 0 || part.view.Limit != nil { // a ranking depends on who else is asked for
+		// A ranking, the choice of a bucket and a page each depend on who else is asked for.
+		if e.PopulationBytes == 0 || part.view.Limit != nil || part.view.Auto || part.view.Page != nil {
 			continue
 		}
 		for _, view := range part.view.Basis() {

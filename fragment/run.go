@@ -2,6 +2,7 @@ package fragment
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -15,6 +16,7 @@ type run struct {
 	*Engine
 	Ask
 	epochs     epoch.Snapshot // nil when bypassing
+	paged      epoch.Snapshot // what cursors name, even then
 	answer     Answer
 	background bool
 
@@ -130,7 +132,11 @@ func (r *run) ownSlots(p *piece) []*slot {
 	}
 	one := slot{view: p.view}
 	if !p.view.PerEntity() {
-		one.key = p.version.key(r.Plan.entities)
+		id := r.Plan.entities
+		if page := p.view.Page; page != nil {
+			id = fmt.Sprintf("%d+%d:%s", page.Cursor.Offset, page.Size, id)
+		}
+		one.key = p.version.key(id)
 		p.own = []*slot{&one}
 		return p.own
 	}

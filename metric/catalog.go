@@ -2,7 +2,11 @@
 // catalog, requests and their validation, and results. It does no I/O.
 package metric
 
-import "github.com/go-json-experiment/json/jsontext"
+import (
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
 
 // Catalog is the set of metrics that can be asked for. It never changes once built.
 type Catalog struct {
@@ -70,12 +74,31 @@ const (
 	Ratio         Aggregate = "ratio"
 	Median        Aggregate = "median"
 	DistinctCount Aggregate = "distinct_count"
+	// Insight has none of the following.
+	Mean     Aggregate = "mean"
+	Min      Aggregate = "min"
+	Max      Aggregate = "max"
+	Quantile Aggregate = "quantile"
+	Increase Aggregate = "increase"
 )
 
 // Computation is an aggregate with its arguments.
 type Computation struct {
 	Aggregate Aggregate `json:"computation"`
 	Scale     *float64  `json:"scale,omitzero"`
+	Level     *float64  `json:"level,omitzero"`
+	// Lookback is how far before a period an increase looks for the sample to start from.
+	Lookback time.Duration `json:"-"`
+}
+
+// Extended reports whether the computation is one of our own, which only the warehouse origin has.
+func (c Computation) Extended() bool {
+	return c.Aggregate != Sum && c.Aggregate != Ratio && c.Aggregate != Median && c.Aggregate != DistinctCount
+}
+
+// HasHistogram reports whether each observation is a value of the metric in its own right.
+func (c Computation) HasHistogram() bool {
+	return c.Aggregate == Median || c.Extended() && c.Aggregate != Increase
 }
 
 // Transform is clamp(multiplier × x + offset), applied after aggregating.

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -155,8 +156,10 @@ func parseComputation(node *yaml.Node) (Computation, error) {
 		node = node.Alias
 	}
 	name, arguments := node.Value, map[string]yaml.Node{}
-	if node.Kind == yaml.MappingNode {
+	if node.Kind == yaml.MappingNode || node.Value == "" {
 		name = strings.TrimPrefix(node.Tag, "!")
+	}
+	if node.Kind == yaml.MappingNode {
 		if err := node.Decode(&arguments); err != nil {
 			return Computation{}, err
 		}
@@ -171,13 +174,28 @@ func parseComputation(node *yaml.Node) (Computation, error) {
 	}
 	c := Computation{Aggregate: Aggregate(name)}
 	switch c.Aggregate {
-	case Sum, Median, DistinctCount:
+	case Sum, Median, DistinctCount, Mean, Min, Max:
+	case Quantile:
+		if c.Level = number("level"); c.Level == nil || *c.Level < 0 || *c.Level > 1 {
+			return c, errors.New("a quantile needs a level from 0 to 1, as in !quantile {level: 0.95}")
+		}
+	case Increase:
+		text, inDays := strings.CutSuffix(cmp.Or(arguments["lookback"].Value, "1d"), "d")
+		delete(arguments, "lookback")
+		var err error
+		if c.Lookback, err = time.ParseDuration(text); inDays {
+			c.Lookback, err = time.ParseDuration(text + "h")
+			c.Lookback = 24 * min(c.Lookback, maxDays*day)
+		}
+		if err != nil || c.Lookback < 0 || c.Lookback > maxDays*day {
+			return c, fmt.Errorf("an increase's lookback is a duration of up to %dd, as in !increase {lookback: 90m}", maxDays)
+		}
 	case Ratio:
 		if c.Scale = number("scale"); c.Scale == nil {
 			return c, errors.New("a ratio needs a number as its scale, as in !ratio {scale: 100}")
 		}
 	default:
-		return c, fmt.Errorf("computation %q is none of: sum, median, distinct_count, !ratio {scale: N}", name)
+		return c, fmt.Errorf("computation %q is none of: sum, median, distinct_count, mean, min, max, increase, !ratio {scale: N}, !quantile {level: N}", name)
 	}
 	for key := range arguments {
 		return c, fmt.Errorf("unknown key %q in computation %s", key, name)

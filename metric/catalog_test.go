@@ -70,6 +70,8 @@ func TestBadCatalogNamesFileLineAndCause(t *testing.T) {
 		{"scale: 100", "scale: many", "line 17: metric \"git.rate\": a ratio needs a number"},
 		{"scale: 100", "scale:", "line 17: metric \"git.rate\": a ratio needs a number"},
 		{"scale: 100", "{scale: 1, sclae: 2}", `unknown key "sclae"`},
+		{"computation: sum", "computation: !quantile {level: 95}", "line 11: metric \"git.commits\": a quantile needs a level from 0 to 1"},
+		{"computation: sum", "computation: !increase {lookback: 5}", "lookback is a duration"},
 		{"git_rows", "rows; DROP TABLE x", "line 4: source_ref"},
 		{"source_ref: git_rows", "kind: x", "line 2: source \"git\" needs either"},
 		{"measure_key: merged", "measure_key: merges", `line 19: metric "git.rate": source "git" has no measure "merges"`},

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -17,6 +17,8 @@ import (
 type Draft struct {
 	// Unknown says that the request has members that the contract does not name.
 	Unknown bool
+	// Extended says that it uses something that we have and Insight does not.
+	Extended bool
 
 	entityType EntityType
 	ids        []string
@@ -37,6 +39,15 @@ type draftView struct {
 	bucket     Bucket
 	dimensions []string
 	limit      *draftLimit
+	quantiles  *[]*float64
+	count      uint64
+	lowest     bool
+	page       *draftPage
+}
+
+type draftPage struct {
+	size   uint64
+	cursor *string
 }
 
 type draftLimit struct {
@@ -90,18 +101,6 @@ func checkSyntax(body []byte) error {
 	}
 }
 
-// decoder takes members out of objects, so that what is left is unknown. It keeps the first error.
-type decoder struct {
-	objects []object
-	err     error
-}
-
-type object struct {
-	*decoder
-	path    string
-	members map[string]jsontext.Value
-}
-
 func (d *decoder) request(body jsontext.Value) *Draft {
 	root := d.object("", body)
 	entity := d.object("entity.", required[jsontext.Value](root, "entity", "an object"))
@@ -110,6 +109,7 @@ func (d *decoder) request(body jsontext.Value) *Draft {
 		entityType: required[EntityType](entity, "type", "a string"),
 		period:     Span{From: required[string](period, "from", "a string"), To: required[string](period, "to", "a string")},
 	}
+	draft.Extended = strings.Contains(draft.period.From+draft.period.To, ":")
 	if draft.entityType != Tenant {
 		draft.ids = entity.strings("ids", draft.entityType == Person)
 	}
@@ -123,8 +123,10 @@ func (d *decoder) request(body jsontext.Value) *Draft {
 			f := d.object("metrics.filters.", raw)
 			m.filters = append(m.filters, Filter{required[string](f, "dimension", "a string"), f.strings("values", true)})
 		}
-		for _, raw := range o.list("views", true, maxMetrics) {
-			m.views = append(m.views, d.view(d.object("metrics.views.", raw)))
+		for _, raw := range o.list("views", true, maxViews) {
+			v := d.view(d.object("metrics.views.", raw))
+			m.views = append(m.views, v)
+			draft.Extended = draft.Extended || v.kind == TopView || v.quantiles != nil || v.page != nil || v.bucket.Fine() || v.bucket == auto
 		}
 		draft.metrics = append(draft.metrics, m)
 	}
@@ -137,15 +139,23 @@ func (d *decoder) view(o object) draftView {
 	case PeriodView, HistogramView:
 	case PeerView:
 		v.cohortKey = optional[string](o, "cohort_key", "a string")
+		v.quantiles = optional[[]*float64](o, "quantiles", "an array of numbers")
+	case TopView:
+		v.count = required[uint64](o, "count", "a whole number")
+		if order := optional[string](o, "order", "a string"); order != nil {
+			if v.lowest = *order == "lowest"; !v.lowest && *order != "highest" {
+				o.fail("order", "must be highest or lowest")
+			}
+		}
 	case BreakdownView:
-		v.dimensions = o.strings("dimensions", true)
+		v.dimensions, v.page = o.strings("dimensions", true), d.page(o)
 	case TimeseriesView:
-		v.bucket, v.dimensions = Day, o.strings("dimensions", false)
+		v.bucket, v.dimensions, v.page = Day, o.strings("dimensions", false), d.page(o)
 		if bucket := optional[Bucket](o, "bucket", "a string"); bucket != nil {
 			v.bucket = *bucket
 		}
-		if v.bucket != Month && bucketLengths[v.bucket] == 0 {
-			o.fail("bucket", "must be day, week or month")
+		if v.bucket != auto && !slices.Contains(finestFirst, v.bucket) {
+			o.fail("bucket", "must be minute, five_minutes, hour, day, week, month or auto")
 		}
 		if raw := optional[jsontext.Value](o, "group_limit", "an object"); raw != nil {
 			limit := d.object("metrics.views.group_limit.", *raw)
@@ -156,80 +166,16 @@ func (d *decoder) view(o object) draftView {
 			}
 		}
 	default:
-		o.fail("view", "must be period, peer, timeseries, breakdown or histogram")
+		o.fail("view", "must be period, peer, timeseries, breakdown, histogram or top")
 	}
 	return v
 }
 
-func (d *decoder) object(path string, raw jsontext.Value) object {
-	o := object{decoder: d, path: path}
-	if raw.Kind() != '{' || json.Unmarshal(raw, &o.members) != nil {
-		o.fail("*", "must be an object that names each member once")
-	}
-	d.objects = append(d.objects, o)
-	return o
-}
-
-func (o object) fail(name, problem string) {
-	if o.err == nil {
-		o.err = fmt.Errorf("%w: %s%.64s %s", ErrShape, o.path, name, problem)
-	}
-}
-
-// optional takes a member that may be absent or null.
-func optional[T any](o object, name, want string) *T {
-	raw, ok := o.members[name]
-	delete(o.members, name)
-	var value *T
-	if ok && json.Unmarshal(raw, &value) != nil {
-		o.fail(name, "must be "+want)
-	}
-	return value
-}
-
-func required[T any](o object, name, want string) (value T) {
-	if found := optional[T](o, name, want); found != nil {
-		return *found
-	}
-	o.fail(name, "is required and must be "+want)
-	return value
-}
-
-// list takes an array. It keeps one item more than limit, which is enough for
-// validation to refuse it and spares the work of decoding the rest.
-func (o object) list(name string, isRequired bool, limit int) []jsontext.Value {
-	raw, present := o.members[name]
-	delete(o.members, name)
-	if !present && !isRequired {
+func (d *decoder) page(view object) *draftPage {
+	raw := optional[jsontext.Value](view, "page", "an object")
+	if raw == nil {
 		return nil
 	}
-	if raw.Kind() != '[' {
-		o.fail(name, "must be an array")
-		return nil
-	}
-	var items []jsontext.Value
-	tokens := jsontext.NewDecoder(bytes.NewBuffer(raw))
-	_, err := tokens.ReadToken()
-	for err == nil && tokens.PeekKind() != ']' && len(items) <= limit {
-		var item jsontext.Value
-		item, err = tokens.ReadValue()
-		items = append(items, slices.Clone(item))
-	}
-	if err != nil {
-		o.fail(name, "must be an array")
-	}
-	return items
-}
-
-func (o object) strings(name string, isRequired bool) []string {
-	items := o.list(name, isRequired, maxEntities)
-	texts := make([]string, len(items))
-	for i, item := range items {
-		text, err := jsontext.AppendUnquote(nil, item)
-		if err != nil {
-			o.fail(name, "must hold strings")
-		}
-		texts[i] = string(text)
-	}
-	return texts
+	o := d.object("metrics.views.page.", *raw)
+	return &draftPage{required[uint64](o, "size", "a whole number"), optional[string](o, "cursor", "a string")}
 }

@@ -1,12 +1,19 @@
 package metric
 
-import "time"
+import (
+	"slices"
+	"strings"
+	"time"
+)
 
 const day = 24 * time.Hour
 
-// Period is a span of whole days in UTC.
+// Period is a span of time in UTC.
 type Period struct {
 	Start, End time.Time // End is exclusive
+	// Instants says that it was given as instants and applies to observed_at.
+	// Otherwise it is whole days, and applies to metric_date.
+	Instants bool
 }
 
 // Days returns the period from the first date to the last, both included.
@@ -28,28 +35,33 @@ type Span struct {
 
 // Span returns the canonical spelling of p.
 func (p Period) Span() Span {
+	if p.Instants {
+		return Span{From: p.Start.Format(time.RFC3339Nano), To: p.End.Format(time.RFC3339Nano)}
+	}
 	first, last := p.Dates()
 	return Span{From: first.Format(time.DateOnly), To: last.Format(time.DateOnly)}
 }
 
-func (s Span) parse() (Period, error) {
-	const layout = "2006-1-2"
-	first, err := time.Parse(layout, s.From)
-	if err != nil {
-		return Period{}, Invalid("period.from", "not a date in the form YYYY-MM-DD")
+func (s Span) parse() (p Period, err error) {
+	moment := func(field, text string, dateAdds time.Duration) time.Time {
+		if date, err := time.Parse("2006-1-2", text); err == nil {
+			return date.Add(dateAdds)
+		}
+		instant, failure := time.Parse(time.RFC3339, strings.ToUpper(text))
+		if p.Instants = true; failure != nil && err == nil {
+			err = Invalid(field, "not a date in the form YYYY-MM-DD, nor an instant such as 2026-09-01T08:00:00Z")
+		}
+		return instant.UTC()
 	}
-	last, err := time.Parse(layout, s.To)
-	if err != nil {
-		return Period{}, Invalid("period.to", "not a date in the form YYYY-MM-DD")
-	}
-	p := Days(first, last)
-	switch {
+	start, end := moment("period.from", s.From, 0), moment("period.to", s.To, day)
+	switch p.Start, p.End = start, end; {
+	case err != nil:
 	case !p.End.After(p.Start):
-		return p, Invalid("period", "the period ends before it starts")
+		err = Invalid("period", "the period ends before it starts")
 	case p.End.Sub(p.Start) > maxDays*day:
-		return p, Invalid("period", "the period is longer than %d days", maxDays)
+		err = Invalid("period", "the period is longer than %d days", maxDays)
 	}
-	return p, nil
+	return p, err
 }
 
 // Bucket is the step of a timeseries.
@@ -57,20 +69,36 @@ type Bucket string
 
 // The buckets. A week starts on Monday.
 const (
-	Day   Bucket = "day"
-	Week  Bucket = "week"
-	Month Bucket = "month"
+	Minute      Bucket = "minute"
+	FiveMinutes Bucket = "five_minutes"
+	Hour        Bucket = "hour"
+	Day         Bucket = "day"
+	Week        Bucket = "week"
+	Month       Bucket = "month"
+	auto        Bucket = "auto"
 )
 
-// bucketLengths holds every bucket but Month. Time.Truncate counts from a Monday.
-var bucketLengths = map[Bucket]time.Duration{Day: day, Week: 7 * day}
+var (
+	finestFirst = []Bucket{Minute, FiveMinutes, Hour, Day, Week, Month}
+	// bucketLengths holds every bucket but Month. Time.Truncate counts from a Monday.
+	bucketLengths = map[Bucket]time.Duration{Minute: time.Minute, FiveMinutes: 5 * time.Minute, Hour: time.Hour, Day: day, Week: 7 * day}
+)
+
+// Length is that of any bucket but Month.
+func (b Bucket) Length() time.Duration { return bucketLengths[b] }
+
+// Fine reports whether the bucket is shorter than a day, and so needs observed_at.
+func (b Bucket) Fine() bool { return b == Minute || b == FiveMinutes || b == Hour }
+
+// Coarser returns the next longer bucket. There is none after Month.
+func (b Bucket) Coarser() Bucket { return finestFirst[slices.Index(finestFirst, b)+1] }
 
 // BucketStart returns when the period's i-th bucket starts.
 func (p Period) BucketStart(b Bucket, i int) time.Time {
 	if b == Month {
 		return time.Date(p.Start.Year(), p.Start.Month()+time.Month(i), 1, 0, 0, 0, 0, time.UTC)
 	}
-	return p.Start.Truncate(bucketLengths[b]).Add(time.Duration(i) * bucketLengths[b])
+	return p.Start.Truncate(b.Length()).Add(time.Duration(i) * b.Length())
 }
 
 // BucketIndex returns which of the period's buckets holds t.
@@ -78,11 +106,16 @@ func (p Period) BucketIndex(b Bucket, t time.Time) int {
 	if b == Month {
 		return (t.Year()-p.Start.Year())*12 + int(t.Month()-p.Start.Month())
 	}
-	return int(t.Sub(p.BucketStart(b, 0)) / bucketLengths[b])
+	return int(t.Sub(p.BucketStart(b, 0)) / b.Length())
 }
 
 // CountBuckets returns how many buckets the period touches.
 func (p Period) CountBuckets(b Bucket) int { return p.BucketIndex(b, p.End.Add(-1)) + 1 }
 
 // Format spells the start of a bucket.
-func (b Bucket) Format(start time.Time) string { return start.Format(time.DateOnly) }
+func (b Bucket) Format(start time.Time) string {
+	if b.Fine() {
+		return start.Format(time.RFC3339)
+	}
+	return start.Format(time.DateOnly)
+}

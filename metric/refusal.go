@@ -27,7 +27,7 @@ func Invalid(field, format string, args ...any) *Violation {
 
 // TooLarge is the Violation of a view with more than MaxRows rows.
 var TooLarge = &Violation{
-	Description: fmt.Sprintf("the view has more than %d rows; ask for fewer entities, buckets or dimensions", MaxRows),
+	Description: fmt.Sprintf("the view has more than %d rows, or one entity has more than a page; ask for fewer entities, buckets or dimensions", MaxRows),
 	Reason:      "metric_result_too_large",
 }
 

@@ -14,6 +14,8 @@ const (
 	maxFilterItems = 100
 	maxFilterBytes = 512
 	maxGroups      = 50
+	maxViews       = 20
+	maxQuantiles   = 20
 	maxDepth       = 64
 )
 
@@ -54,6 +56,7 @@ const (
 	TimeseriesView Kind = "timeseries"
 	BreakdownView  Kind = "breakdown"
 	HistogramView  Kind = "histogram"
+	TopView        Kind = "top"
 	CohortsView    Kind = "cohorts"
 )
 
@@ -68,6 +71,18 @@ type View struct {
 	Bucket     Bucket
 	Dimensions []string
 	Limit      *GroupLimit
+
+	// Insight has none of the following.
+	Auto      bool // Bucket is the finest that may fit, and gives way to a coarser one if it does not
+	Quantiles []float64
+	Top       Top
+	Page      *Page
+}
+
+// Top keeps Count entities: those with the highest values, or the lowest.
+type Top struct {
+	Count  int
+	Lowest bool
 }
 
 // GroupLimit keeps the Count groups that rank highest by RankBy.
@@ -81,9 +96,9 @@ type GroupLimit struct {
 func (v *View) PerEntity() bool { return v.Kind == PeriodView || v.Kind == PeerView }
 
 // Basis returns the views that v is read out of. A peer view needs everyone's
-// period values and cohorts; any other view is its own basis.
+// period values and cohorts, and a top view period values; any other is its own basis.
 func (v *View) Basis() []*View {
-	if v.Kind != PeerView {
+	if v.Kind != PeerView && v.Kind != TopView {
 		return []*View{v}
 	}
 	basis := []*View{{Kind: PeriodView, Tenant: v.Tenant, Metric: v.Metric, Period: v.Period, Filters: v.Filters}}
@@ -126,9 +141,10 @@ func (r *Request) EstimatedBytes() (bytes int) {
 		for _, v := range s.Views {
 			rows := v.ProjectedRows(len(r.IDs))
 			if len(v.Dimensions) > 0 && v.Limit == nil {
-				rows = min(MaxRows, rows*likelyGroups)
+				rows *= likelyGroups
 			}
-			bytes += rows*pointBytes + rows/v.SeriesRows()*(rowBytes+dimensionBytes*len(v.Dimensions))
+			rows = min(rows, MaxRows)
+			bytes += rows*pointBytes + rows/v.SeriesRows()*(rowBytes+dimensionBytes*(len(v.Dimensions)+len(v.Quantiles)))
 		}
 	}
 	return bytes

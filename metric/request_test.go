@@ -79,6 +79,16 @@ func TestRefusals(t *testing.T) {
 		{`{"view":"peer"}`, `{"view":"histogram"}`, "metrics.views"},
 		{`{"view":"peer"}`, `{"view":"peer","cohort_key":"x"}`, "metrics.views.cohort_key"},
 		{`["project"]`, `["project","Project"]`, "metrics.views.dimensions"},
+		{`"peer"`, `"peer","quantiles":[0.5,1.5]`, "metrics.views.quantiles"},
+		{`"peer"`, `"top","count":0`, "metrics.views.count"},
+		{`"peer"`, `"top","count":1,"order":"best"`, "shape"},
+		{`"peer"`, `"top","count":1},{"view":"top","count":1`, "metrics.views"},
+		{`"week"`, `"minute"`, "metrics[0].views[1]"},
+		{`"week"`, `"week","page":{"size":5}`, "metrics[0].views[1]"},
+		{`"week"`, `"week","page":{"size":5001}`, "metrics.views.page.size"},
+		{`"week"`, `"week","page":{"size":9,"cursor":"x"}`, "metrics.views.page.cursor"},
+		{"2026-09-30", "2026-09-01T00:00:00Z", "period"},
+		{"2026-09-30", "2026-09-30T08:00:00", "period.to"},
 		{`"count":2`, `"count":51`, "metrics.views.group_limit.count"},
 		{`"count":2`, `"count":2,"rank_by_metric":"git.rate"`, rankingField},
 	} {
@@ -107,13 +117,13 @@ func TestUnknownMembersAreNoticedAtEveryLevel(t *testing.T) {
 
 // FuzzDecode checks that nothing panics, and that what we would send an upstream means what the caller sent.
 func FuzzDecode(f *testing.F) {
-	for _, seed := range []string{testRequest, "", "null", `{"entity":{"type":"tenant"},"period":{},"metrics":[null]}`, "\xff\xfe{\x00}\x00", `{"entity":"\ud800"}`} {
+	for _, seed := range []string{testRequest, strings.Replace(testRequest, `"week"`, `"auto","page":{"size":9,"cursor":"AQAAAAAAAAAAAAAAAAAAAAAA"}`, 1), "", "null", `{"entity":{"type":"tenant"},"period":{},"metrics":[null]}`, "\xff\xfe{\x00}\x00", `{"entity":"\ud800"}`} {
 		f.Add(seed)
 	}
 	catalog := mustParse(f, testCatalog)
 	f.Fuzz(func(t *testing.T, body string) {
 		request, err := validate(catalog, body)
-		if err != nil {
+		if draft, _ := Decode([]byte(body)); err != nil || draft.Extended { // those never go to an upstream narrowed
 			return
 		}
 		again := Body{Entity: request.Entity(request.IDs), Period: request.Period.Span()}

@@ -44,7 +44,7 @@ func (d *Draft) Validate(catalog *Catalog, tenant string, policy Policy) (*Reque
 	}
 	for i, s := range r.Metrics {
 		for j, view := range s.Views {
-			if view.ProjectedRows(len(r.IDs)) > MaxRows {
+			if view.Page == nil && view.ProjectedRows(len(r.IDs)) > MaxRows || view.Page != nil && view.SeriesRows() > view.Page.Size {
 				return nil, TooLarge.At(i, j)
 			}
 		}
@@ -137,18 +137,22 @@ func (r *Request) fill(s *Selection, draft draftMetric, catalog *Catalog, policy
 	if s.Metric.EntityType != r.EntityType {
 		return Invalid("entity.type", "metric %s measures a %s", s.Key, s.Metric.EntityType)
 	}
-	if len(draft.views) == 0 {
-		return Invalid("metrics.views", "metric %s has no view", s.Key)
+	if len(draft.views) == 0 || len(draft.views) > maxViews {
+		return Invalid("metrics.views", "metric %s takes 1 to %d views", s.Key, maxViews)
 	}
 	if s.Filters, err = s.Metric.filters(draft.filters); err != nil {
 		return err
 	}
 	for _, d := range draft.views {
-		if slices.ContainsFunc(s.Views, func(v *View) bool { return v.Kind == d.kind }) {
+		top := Top{int(min(d.count, maxEntities+1)), d.lowest}
+		if slices.ContainsFunc(s.Views, func(v *View) bool { return v.Kind == d.kind && v.Top == top }) {
 			return Invalid("metrics.views", "metric %s has two %s views", s.Key, d.kind)
 		}
-		view := &View{Kind: d.kind, Tenant: r.Tenant, Metric: s.Metric, Period: r.Period, Filters: s.Filters}
+		view := &View{Kind: d.kind, Tenant: r.Tenant, Metric: s.Metric, Period: r.Period, Filters: s.Filters, Top: top}
 		if err := view.fill(d, catalog, policy); err != nil {
+			return err
+		}
+		if err := view.fillExtensions(d, len(r.IDs)); err != nil {
 			return err
 		}
 		s.Views = append(s.Views, view)

@@ -24,8 +24,8 @@ func (v *View) fill(d draftView, catalog *Catalog, policy Policy) error {
 			return Invalid("metrics.views.dimensions", "a breakdown needs a dimension")
 		}
 	case HistogramView:
-		if m.Computation.Aggregate != Median {
-			return Invalid("metrics.views", "metric %s has no histogram, because it is not a median", m.Key)
+		if !m.Computation.HasHistogram() {
+			return Invalid("metrics.views", "metric %s has no histogram, because it is a %s", m.Key, m.Computation.Aggregate)
 		}
 	case TimeseriesView:
 		v.Bucket = d.bucket
@@ -60,5 +60,39 @@ func (v *View) fillLimit(d draftLimit, catalog *Catalog) error {
 		}
 	}
 	v.Limit = &GroupLimit{Count: int(d.count), RankBy: rankBy, Remainder: d.remainder}
+	return nil
+}
+
+// fillExtensions takes what Insight does not have.
+func (v *View) fillExtensions(d draftView, entities int) error {
+	if v.Kind == TopView && (v.Top.Count < 1 || v.Top.Count > maxEntities) {
+		return Invalid("metrics.views.count", "the count must be 1 to %d", maxEntities)
+	}
+	if d.quantiles != nil {
+		for _, level := range *d.quantiles {
+			if level == nil || *level < 0 || *level > 1 || len(v.Quantiles) == maxQuantiles {
+				return Invalid("metrics.views.quantiles", "it takes at most %d levels, each from 0 to 1", maxQuantiles)
+			}
+			v.Quantiles = append(v.Quantiles, *level)
+		}
+	}
+	if d.page != nil {
+		if d.page.size < 1 || d.page.size > MaxRows {
+			return Invalid("metrics.views.page.size", "the size must be 1 to %d", MaxRows)
+		}
+		v.Page = &Page{Size: int(d.page.size)}
+		if d.page.cursor != nil {
+			var ok bool
+			if v.Page.Cursor, ok = parseCursor(*d.page.cursor); !ok || v.Page.Cursor.Offset == 0 || int(v.Page.Cursor.Offset) >= entities {
+				return Invalid("metrics.views.page.cursor", "not a cursor of this request")
+			}
+		}
+	}
+	if v.Auto = v.Bucket == auto; v.Auto {
+		v.Bucket = Minute
+		for v.Bucket != Month && (v.ProjectedRows(entities) > MaxRows || v.Page != nil && v.SeriesRows() > v.Page.Size) {
+			v.Bucket = v.Bucket.Coarser()
+		}
+	}
 	return nil
 }

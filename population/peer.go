@@ -100,5 +100,13 @@ func (r Readout) statistics(pool sortedPool) []byte {
 	b = appendMember(b, "p75", pool.quantile(0.75))
 	b = appendMember(b, "min", pool.quantile(0))
 	b = appendMember(b, "max", pool.quantile(1))
-	return append(appendMember(b, "n", pool.at(0)), '}')
+	b = appendMember(b, "n", pool.at(0))
+	if r.View.Quantiles != nil {
+		b = append(b, `,"quantiles":[`...)
+		for _, level := range r.View.Quantiles {
+			b = append(appendMember(appendNumber(append(comma(b), `{"level":`...), level), "value", pool.quantile(level)), '}')
+		}
+		b = append(b, ']')
+	}
+	return append(b, '}')
 }

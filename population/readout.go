@@ -28,6 +28,8 @@ func (r Readout) JSON() ([][]byte, error) {
 		return r.eachEntity(r.appendPeriod), nil
 	case metric.PeerView:
 		return r.eachEntity(r.peerAppender()), nil
+	case metric.TopView:
+		return [][]byte{r.top()}, nil
 	case metric.HistogramView:
 		return [][]byte{r.histograms()}, nil
 	default:

@@ -1,7 +1,7 @@
 package population
 
 import (
-	"slices"
+	"encoding/binary"
 
 	"github.com/metricache/metricache/metric"
 )
@@ -18,18 +18,38 @@ func (r Readout) series() ([]byte, error) {
 	} else {
 		b = append(append([]byte(`{"view":"breakdown","dimensions":`), metric.Marshal(r.View.Dimensions)...), `,"values":[`...)
 	}
-	rows := 0
-	for _, id := range slices.Sorted(slices.Values(r.IDs)) {
-		payload, _ := r.Basis[0].entity(id)
-		// Without dimensions, an entity that has no rows still has a series, of nulls.
-		for first := len(r.View.Dimensions) == 0; first || len(payload) > 0; first = false {
-			if rows += len(w.points) + 1; rows > metric.MaxRows {
-				return nil, metric.TooLarge
-			}
-			b = w.append(comma(b), id, &payload)
-		}
+	rows, maxRows, taken := 0, metric.MaxRows, 0
+	if r.View.Page != nil {
+		maxRows = r.View.Page.Size
 	}
-	return append(b, "]}"...), nil
+	for _, id := range r.View.Candidates(r.IDs) {
+		payload, _ := r.Basis[0].entity(id)
+		rowsBefore, lengthBefore := rows, len(b)
+		// Without dimensions, an entity that has no rows still has a series, of nulls.
+		for first := len(r.View.Dimensions) == 0; (first || len(payload) > 0) && rows <= maxRows; first = false {
+			rows, b = rows+len(w.points)+1, w.append(comma(b), id, &payload)
+		}
+		if rows > maxRows && (r.View.Page == nil || rowsBefore == 0) {
+			return nil, metric.TooLarge
+		}
+		if rows > maxRows {
+			b = b[:lengthBefore]
+			break
+		}
+		taken++
+	}
+	if b = append(b, "]}"...); r.View.Page == nil {
+		return b, nil
+	}
+	return binary.LittleEndian.AppendUint16(b, uint16((int(r.View.Page.Cursor.Offset)+taken)%len(r.IDs))), nil
+}
+
+// SplitPage takes a paged view's readout apart: its JSON, and the offset of the next page, or 0 after the last.
+func SplitPage(readout []byte) (view []byte, next uint16) {
+	if len(readout) < 2 {
+		return nil, 0
+	}
+	return readout[:len(readout)-2], binary.LittleEndian.Uint16(readout[len(readout)-2:])
 }
 
 type seriesWriter struct {

@@ -14,7 +14,9 @@ const placeholder = "00000000-0000-0000-0000-000000000000"
 
 // Probe returns the statements for one view alone, with a placeholder entity.
 func (c Compiler) Probe(view *metric.View) []*Statement {
-	return c.Compile(Want{View: view, IDs: []string{placeholder}}.Basis())
+	whole := *view
+	whole.Page = nil
+	return c.Compile(Want{View: &whole, IDs: []string{placeholder}}.Basis())
 }
 
 // Basis returns what must be computed to read w out.
@@ -35,6 +37,12 @@ func (w Want) Basis() []Want {
 // SHA-256; xxh3 does not resist chosen collisions.
 func (c Compiler) Digest(view *metric.View) [16]byte {
 	text, params := []byte(view.Kind), []byte(nil)
+	if view.Auto || view.Quantiles != nil || view.Kind == metric.TopView { // these shape the result without showing in its SQL
+		params = fmt.Append(params, view.Auto, view.Quantiles, view.Top)
+	}
+	if view.Limit != nil && view.Limit.Remainder { // the SQL computes it either way
+		text = append(text, '+')
+	}
 	for _, statement := range c.Probe(view) {
 		text = append(text, statement.SQL...)
 		for _, param := range statement.Params {

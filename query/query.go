@@ -143,7 +143,7 @@ func (c Compiler) Reads(view *metric.View) []Read {
 			metrics = append(metrics, v.Limit.RankBy)
 		}
 		for _, m := range metrics {
-			first, last := v.Period.Dates()
+			first, last := dates(v, m)
 			reads = append(reads, Read{c.Relation(m.Source), first, last})
 		}
 	}

@@ -28,10 +28,10 @@ func (b *builder) param(kind string, list bool, values ...string) string {
 
 func (b *builder) list(values []string) string { return b.param("Array(String)", true, values...) }
 
-// ClickHouse has no dates outside these, so no row can lie beyond them.
+// ClickHouse has no times outside these at every precision, so no row that matters can lie beyond them.
 var (
 	earliest = time.Date(1900, 1, 1, 0, 0, 0, 0, time.UTC)
-	latest   = time.Date(2299, 12, 31, 0, 0, 0, 0, time.UTC)
+	latest   = time.Date(2262, 1, 1, 0, 0, 0, 0, time.UTC)
 )
 
 func clampTime(t time.Time) time.Time {
@@ -46,6 +46,13 @@ func clampTime(t time.Time) time.Time {
 
 func (b *builder) date(t time.Time) string {
 	return b.param("Date32", false, clampTime(t).Format(time.DateOnly))
+}
+
+func (b *builder) instant(t time.Time) string {
+	if t.Nanosecond()%int(time.Millisecond) == 0 { // the usual precision, which spares rescaling each row
+		return b.param("DateTime64(3, 'UTC')", false, clampTime(t).Format("2006-01-02 15:04:05.000"))
+	}
+	return b.param("DateTime64(9, 'UTC')", false, clampTime(t).Format("2006-01-02 15:04:05.000000000"))
 }
 
 // name gives an expression an alias in the WITH clause.

@@ -41,6 +41,14 @@ func (o observations) value(grouped bool) string {
 		raw = number(*c.Scale) + " * " + o.aggregate("sum", "", 0) + " / nullIf(" + o.aggregate("sum", "", 1) + ", 0)"
 	case metric.Median:
 		raw = o.aggregate("quantileExact", "(0.5)", 0)
+	case metric.Quantile:
+		raw = o.aggregate("quantileExact", "("+number(*c.Level)+")", 0)
+	case metric.Mean:
+		raw = o.aggregate("avg", "", 0)
+	case metric.Min, metric.Max:
+		raw = o.aggregate(string(c.Aggregate), "", 0)
+	case metric.Increase:
+		raw = "sumIf(_increase, " + o.where(o.metric.Measures) + ")"
 	case metric.DistinctCount:
 		subjects := "toFloat64(uniqExactIf(subject_key, " + o.where(o.metric.Measures) + "))"
 		raw = "nullIf(" + subjects + ", 0)"

@@ -50,8 +50,8 @@ func TestReportUnderAHoldSpansARebuildAndTwoReplicas(t *testing.T) {
 	}
 	replicas[0].ask(miss, report[0])
 	first, second := replicas[0].hold(""), replicas[1].hold(`{"max_lag": "1h"}`)
-	if w.clones() != "4" {
-		t.Errorf("two holds of one moment have %s clones of 4 tables", w.clones())
+	if w.clones() != "5" {
+		t.Errorf("two holds of one moment have %s clones of 5 tables", w.clones())
 	}
 	if got := replicas[0].with(holdHeader, first).expect(http.StatusOK, report[0]); got.Cache() != hit || got.Header.Get("X-Metricache-As-Of") == "" {
 		t.Errorf("a hold does not share what was cached before it: %v", got.Header)
@@ -158,7 +158,7 @@ func TestFaultCrashLeavesNoCloneAndDropsNothingElse(t *testing.T) {
 	arrived, _ := front.stall("CLONE AS `" + w.database + "`.`support_observations`")
 	go rig.Do(t.Context(), http.MethodPost, s.URL+"/v1/holds", nil, s.headers...) //nolint:errcheck // it gets no reply
 	<-arrived
-	if s.Kill(); w.clones() != "5" {
+	if s.Kill(); w.clones() != "6" {
 		t.Fatalf("%s clones at the crash", w.clones())
 	}
 	restarted := w.serve(w.holdsFlag())

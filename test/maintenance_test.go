@@ -39,13 +39,13 @@ func TestWindowsAreBuiltOnceForAllReplicasAndOutliveTheTTL(t *testing.T) {
 	redis := w.redis()
 	flags := []string{redis.flag, "--ttl=6s", "--maintain=week", "--maintain-tenant=" + sample.Tenant, "--maintain-zone=" + zone}
 	a, b := w.serve(flags...), w.serve(flags...)
-	const populations = 12*2 + 1 // each metric's week and its twin, and the cohorts
+	const populations = 17*2 + 1 // each metric's week and its twin, and the cohorts
 	a.awaitMaintained("ready", populations)
 	b.awaitMaintained("ready", populations)
 	w.must(redis.client.Set(t.Context(), "timer", 1, 7*time.Second).Err())
 	w.eventually("the TTL has passed", func() bool { return redis.client.Exists(t.Context(), "timer").Val() == 0 })
-	if queries := w.queries("%observations"); queries != 3*2 {
-		t.Errorf("%d queries for two periods of three tables", queries)
+	if queries := w.queries("%observations"); queries != 5*2 {
+		t.Errorf("%d queries for two periods of three tables, the gauges and the counters", queries)
 	}
 	for _, s := range []*server{a, b, w.serve(redis.flag)} {
 		for _, period := range maintain.Windows([]string{"week"}, time.Now().In(location)) {
@@ -55,7 +55,7 @@ func TestWindowsAreBuiltOnceForAllReplicasAndOutliveTheTTL(t *testing.T) {
 	}
 	page, err := rig.Do(t.Context(), http.MethodGet, a.Admin, nil)
 	w.must(err)
-	w.contains(string(page.Body), "25 of 25")
+	w.contains(string(page.Body), "35 of 35")
 }
 
 func TestTableThatNeverSettlesIsNotChased(t *testing.T) {

@@ -13,7 +13,7 @@ func Views(m *metric.Metric) [][]*metric.View {
 	if m.CohortKey != "" && m.EntityType == metric.Person {
 		plain = append(plain, view(metric.PeerView, ""))
 	}
-	if m.Computation.Aggregate == metric.Median {
+	if m.Computation.HasHistogram() {
 		plain = append(plain, view(metric.HistogramView, ""))
 	}
 	if len(m.Dimensions) == 0 {

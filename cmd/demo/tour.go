@@ -48,5 +48,13 @@ func (d *demo) tour(ctx context.Context) (err error) {
 	fmt.Println("\nGateway token -> metricache with --compute warehouse -> ClickHouse")
 	show(d.direct, "Cold: one person", dashboard(100, 100), d.bearer, http.StatusOK)
 	show(d.direct, "A first visit to another person", dashboard(900, 900), d.bearer, http.StatusOK)
+
+	fmt.Println("\nOperational metrics, from the same server")
+	sandboxes := func(last int, metrics ...string) []byte {
+		return rig.Request(sample.People(1, last), metric.Days(d.yesterday, d.yesterday).Span(), metrics...)
+	}
+	show(d.direct, "A counter's increase by the hour, a page of it", sandboxes(1000, rig.Metric("sandbox.requests", `{"view":"timeseries","bucket":"hour","page":{"size":500}}`)), d.bearer, http.StatusOK)
+	show(d.direct, "The five busiest of 1,000 sandboxes", sandboxes(1000, rig.Metric("sandbox.cpu_p95", `{"view":"top","count":5}`)), d.bearer, http.StatusOK)
+	show(d.direct, "The idlest of 100, from the same population", sandboxes(100, rig.Metric("sandbox.cpu_p95", `{"view":"top","count":1,"order":"lowest"}`)), d.bearer, http.StatusOK)
 	return err
 }

@@ -125,7 +125,7 @@ func (s *stack) handler(ctx context.Context, hangUps <-chan os.Signal) (http.Han
 	}
 	sawSignals := func(map[string]string) {}
 	if s.upstream != nil {
-		o.Upstream, sawSignals = s.upstream, s.upstream.SawSignals
+		o.Upstream, o.UpstreamComputes, sawSignals = s.upstream, s.UpstreamComputes(), s.upstream.SawSignals
 		if s.VerifyShare > 0 {
 			o.Sample = verify.NewShadow(s.engine, s.upstream, s.VerifyShare, s.registry).Sample
 		}

@@ -102,7 +102,7 @@ func readRequests(name string) (requests [][]byte, err error) {
 // sampleRequests asks for every view of every metric, for some people who have rows, over its last 45 days of data.
 func (s *stack) sampleRequests(ctx context.Context, tenant string, people int) (requests [][]byte, err error) {
 	for _, m := range s.catalog.Load().Sorted() {
-		if m.EntityType == metric.Tenant && !s.TenantMetrics {
+		if m.EntityType == metric.Tenant && !s.TenantMetrics || m.Computation.Extended() {
 			continue
 		}
 		ids, last, err := s.warehouse.Sample(ctx, tenant, m, people)

@@ -9,6 +9,9 @@ sources:
   - source: {key: builds, source_ref: build_observations}
     measures: [{key: runs}, {key: failed_runs}]
     dimensions: [repository]
+  - source: {key: sandbox, source_ref: sandbox_observations}
+    measures: [{key: cpu}, {key: requests}]
+    dimensions: [process]
 
 x-code: &code
   source_key: code
@@ -22,6 +25,11 @@ x-builds: &builds
   source_key: builds
   entity_type: tenant
   dimensions: [repository]
+x-sandbox: &sandbox
+  source_key: sandbox
+  peer_cohort_key: team
+  dimensions: [process]
+  inputs: [{input_role: value, measure_key: cpu}]
 
 metrics:
   - <<: *code
@@ -103,3 +111,15 @@ metrics:
     format: percent
     computation: !ratio {scale: 100}
     inputs: [{input_role: numerator, measure_key: failed_runs}, {input_role: denominator, measure_key: runs}]
+
+  # Operational metrics of each person's development sandbox: a gauge and a counter.
+  - {<<: *sandbox, metric_key: sandbox.cpu_mean, label: Mean CPU, format: percent, computation: mean}
+  - {<<: *sandbox, metric_key: sandbox.cpu_min, label: Lowest CPU, format: percent, computation: min}
+  - {<<: *sandbox, metric_key: sandbox.cpu_max, label: Peak CPU, format: percent, computation: max}
+  - {<<: *sandbox, metric_key: sandbox.cpu_p95, label: 95th percentile of CPU, format: percent, computation: !quantile {level: 0.95}}
+  - <<: *sandbox
+    metric_key: sandbox.requests
+    label: Requests served
+    format: integer
+    computation: !increase {lookback: 1h}
+    inputs: [{input_role: value, measure_key: requests}]

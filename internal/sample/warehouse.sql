@@ -17,6 +17,7 @@ CREATE TABLE code_observations (
 ORDER BY (tenant_id, source_key, entity_type, entity_id, measure_key, metric_date);
 CREATE TABLE support_observations AS code_observations;
 CREATE TABLE build_observations AS code_observations;
+CREATE TABLE sandbox_observations AS code_observations;
 
 CREATE TABLE metric_entity_cohorts_current (
     tenant_id String, entity_type String, entity_id String, cohort_key String, cohort_id Nullable(String)
@@ -64,5 +65,16 @@ ARRAY JOIN ['api', 'app', 'infra'] AS repository
 ARRAY JOIN ['runs', 'failed_runs'] AS measure
 ARRAY JOIN range({days:UInt32}) AS age
 WHERE seat = 1;
+
+-- A sample every ten minutes of the last two days. Each counter restarts now and then.
+INSERT INTO sandbox_observations
+SELECT tenant, 'sandbox', 'person', person, toDate(moment), toDateTime({last:Date} - 1, 'UTC') + tick * 600 AS moment, measure,
+    if(measure = 'cpu', sipHash64(tenant, seat, process, tick) % (60 + seat % 9 * 15) / 2, (tick + seat) % 100 * (seat % 5 + length(process)) / 1),
+    NULL, [('process', process, process)]
+FROM staff
+ARRAY JOIN ['web', 'worker'] AS process
+ARRAY JOIN ['cpu', 'requests'] AS measure
+ARRAY JOIN range(288) AS tick
+WHERE seat != 6 AND seat <= 2000;
 
 DROP TABLE staff;

@@ -34,6 +34,8 @@ type Options struct {
 	Client  *Client
 	Base    func() *metric.Catalog // our own catalog
 	Signals Signals
+	// Extended says that the warehouse computes, so that we can serve metrics which the upstream cannot have.
+	Extended bool
 	// Strict reads the signals on every request. Otherwise SawSignals must bring them.
 	Strict   bool
 	Log      *slog.Logger
@@ -134,7 +136,7 @@ func (u *Upstream) fetch(ctx context.Context, tenant string, header http.Header,
 		if old != nil && old.catalog != nil && old.body == l.body && old.inputs.base == now.base && old.inputs.distrusted == now.distrusted {
 			l.catalog = old.catalog
 		} else {
-			l.catalog, err = narrow(now.base, response, u.Distrusted())
+			l.catalog, err = narrow(now.base, response, u.Distrusted(), u.Extended)
 		}
 	}
 	if err != nil {
@@ -147,22 +149,21 @@ func (u *Upstream) fetch(ctx context.Context, tenant string, header http.Header,
 }
 
 // narrow applies a listing to our catalog.
-func narrow(base *metric.Catalog, response Response, distrusted []string) (*metric.Catalog, error) {
-	disabled := map[string]bool{}
-	catalog := &metric.Catalog{Metrics: map[string]*metric.Metric{}, Foreign: func(key string) bool { return !disabled[key] }}
-	if response.Status == http.StatusNotFound { // an older service, without the route
-		for key, m := range base.Metrics {
-			if !slices.Contains(distrusted, key) {
-				catalog.Metrics[key] = m
-			}
-		}
-		return catalog, nil
-	}
+func narrow(base *metric.Catalog, response Response, distrusted []string, extended bool) (*metric.Catalog, error) {
 	var listed metric.Listing
-	if response.Status != http.StatusOK || json.Unmarshal(response.Body, &listed) != nil || listed.Metrics == nil {
+	noRoute := response.Status == http.StatusNotFound // an older service
+	if !noRoute && (response.Status != http.StatusOK || json.Unmarshal(response.Body, &listed) != nil || listed.Metrics == nil) {
 		return nil, errors.New("it answered " + strconv.Itoa(response.Status) + " and no listing")
 	}
-	foreign := slices.Clone(distrusted)
+	disabled, foreign := map[string]bool{}, slices.Clone(distrusted)
+	catalog := &metric.Catalog{Metrics: map[string]*metric.Metric{}, Foreign: func(key string) bool { return !disabled[key] }}
+	for key, m := range base.Metrics {
+		if m.Computation.Extended() && !extended {
+			foreign = append(foreign, key)
+		} else if noRoute || m.Computation.Extended() {
+			catalog.Metrics[key] = m
+		}
+	}
 	for _, d := range listed.Metrics {
 		ours := base.Metrics[d.Key]
 		disabled[d.Key] = disabled[d.Key] || !d.Enabled || d.SchemaStatus == "error"

@@ -2,14 +2,12 @@
 package warehouse
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
-	"runtime/debug"
-	"strings"
-
-	"golang.org/x/sync/errgroup"
+	"slices"
 
 	"github.com/metricache/metricache/fragment"
 	"github.com/metricache/metricache/limit"
@@ -28,8 +26,50 @@ type Origin struct {
 	Queries  *limit.Fair
 }
 
-// Compute runs as few queries as the wants allow, side by side.
+// Compute runs as few queries as the wants allow, side by side. It runs them
+// again while an automatic bucket turns out too fine, which only the data can show.
 func (o *Origin) Compute(ctx context.Context, call fragment.Call) (fragment.Computed, error) {
+	for {
+		readouts, failures, err := o.gather(ctx, call)
+		if err != nil {
+			return fragment.Computed{}, err
+		}
+		if wants, changed := coarsen(call.Wants, failures); changed {
+			call.Wants = wants
+			continue
+		}
+		computed := fragment.Computed{Fragments: make([][]fragment.Fragment, len(call.Wants))}
+		for i := range readouts {
+			if computed.Fragments[i], err = fragments(readouts[i], failures[i]); err != nil {
+				break
+			}
+		}
+		return computed, err
+	}
+}
+
+// coarsen gives each want whose automatic bucket has failed the next one that could work.
+func coarsen(wants []query.Want, failures []error) (_ []query.Want, changed bool) {
+	wants = slices.Clone(wants)
+	for i, want := range wants {
+		view := *want.View
+		untimed, _ := errors.AsType[*untimedError](failures[i])
+		switch {
+		case !view.Auto:
+		case untimed != nil && view.Bucket.Fine() && (untimed.key == "" || untimed.key == view.Metric.Key || view.Limit != nil && untimed.key == view.Limit.RankBy.Key):
+			view.Bucket = metric.Day
+		case errors.Is(failures[i], metric.TooLarge) && view.Bucket != metric.Month:
+			view.Bucket = view.Bucket.Coarser()
+		}
+		if view.Bucket != want.View.Bucket {
+			wants[i].View, changed = &view, true
+		}
+	}
+	return wants, changed
+}
+
+// gather computes the tables of each want, or the reason that it has none.
+func (o *Origin) gather(ctx context.Context, call fragment.Call) ([]population.Readout, []error, error) {
 	var wants []query.Want
 	var builders []*population.Builder
 	uses := make([][]int, len(call.Wants)) // for each want, its basis as indexes into wants
@@ -37,7 +77,7 @@ func (o *Origin) Compute(ctx context.Context, call fragment.Call) (fragment.Comp
 		maxRows, maxBytes := math.MaxInt, maxTableBytes
 		if want.IDs == nil {
 			maxBytes = call.PopulationBytes
-		} else if !want.View.PerEntity() {
+		} else if !want.View.PerEntity() && want.View.Page == nil && want.View.Kind != metric.TopView {
 			maxRows = metric.MaxRows
 		}
 		for _, basis := range basisOf(want, call.Wants) {
@@ -50,25 +90,21 @@ func (o *Origin) Compute(ctx context.Context, call fragment.Call) (fragment.Comp
 		}
 	}
 	if err := o.scanAll(ctx, call, wants, builders); err != nil {
-		return fragment.Computed{}, err
+		return nil, nil, err
 	}
-	tables, failures := make([]population.Table, len(wants)), make([]error, len(wants))
+	tables, errs := make([]population.Table, len(wants)), make([]error, len(wants))
 	for i := range builders {
-		tables[i], failures[i] = builders[i].Table()
+		tables[i], errs[i] = builders[i].Table()
 		builders[i] = nil
 	}
-	computed := fragment.Computed{Fragments: make([][]fragment.Fragment, len(call.Wants))}
+	readouts, failures := make([]population.Readout, len(call.Wants)), make([]error, len(call.Wants))
 	for i, want := range call.Wants {
-		readout := population.Readout{View: want.View, IDs: want.IDs}
-		var err error
+		readouts[i] = population.Readout{View: want.View, IDs: want.IDs}
 		for _, at := range uses[i] {
-			readout.Basis, err = append(readout.Basis, tables[at]), errors.Join(err, failures[at])
-		}
-		if computed.Fragments[i], err = fragments(readout, err); err != nil {
-			return fragment.Computed{}, err
+			readouts[i].Basis, failures[i] = append(readouts[i].Basis, tables[at]), cmp.Or(failures[i], errs[at])
 		}
 	}
-	return computed, nil
+	return readouts, failures, nil
 }
 
 // basisOf is want.Basis, except that period values ride along with a peer view
@@ -92,77 +128,31 @@ func indexOfCohorts(wants []query.Want, view *metric.View) int {
 	return -1
 }
 
-func (o *Origin) scanAll(ctx context.Context, call fragment.Call, wants []query.Want, builders []*population.Builder) error {
-	compiler := o.Compiler
-	compiler.Expect = map[query.Relation]map[query.Relation]string{}
-	for relation, e := range call.Epochs {
-		uuids := map[query.Relation]string{}
-		for table, uuid := range e.Tables {
-			uuids[query.Relation(table)] = uuid
-		}
-		compiler.Expect[query.Relation(relation)] = uuids
-	}
-	if call.Hold != nil {
-		compiler.Expect, compiler.Instead = nil, call.Hold.Clones
-	}
-	client := o.Client
-	if call.Background {
-		client = client.OneThread()
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	for _, statement := range compiler.Compile(wants) {
-		group.Go(func() (err error) {
-			if err := o.Queries.Acquire(ctx, call.Request.Tenant); err != nil {
-				return err
-			}
-			defer o.Queries.Release(call.Request.Tenant)
-			defer func() {
-				if cause := recover(); cause != nil {
-					err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-				}
-			}()
-			switch err := scan(ctx, client, statement, wants, builders); {
-			case code(err) == thrownOnPurpose && strings.Contains(err.Error(), query.Swapped):
-				return fragment.ErrMoved
-			case IsMissing(err) && call.Hold != nil:
-				return fragment.ErrHoldMoved
-			case IsMissing(err):
-				return errors.Join(&metric.MissingRelationError{Metric: wants[statement.Outputs[0].Want].View.Metric.Key}, err)
-			default:
-				return err
-			}
-		})
-	}
-	return group.Wait()
-}
-
 // fragments turns a want's tables, or the failure to build them, into its fragments.
 func fragments(readout population.Readout, err error) ([]fragment.Fragment, error) {
 	var bodies [][]byte
+	view := readout.View
+	untimed, _ := errors.AsType[*untimedError](err)
 	switch {
-	case readout.IDs == nil && errors.Is(err, population.ErrTooBig):
-		return []fragment.Fragment{fragment.TooBig}, nil
-	case errors.Is(err, population.ErrTooBig):
-		return nil, &metric.LimitError{Limit: fmt.Sprintf("a query returned more than the limit of %d MiB", maxTableBytes>>20)}
-	case err == nil && readout.IDs == nil:
+	case readout.IDs == nil && err != nil: // those who are asked for may do better than everyone
+		return []fragment.Fragment{fragment.NoPopulation}, nil
+	case readout.IDs == nil:
 		bodies = [][]byte{readout.Basis[0]}
+	case untimed != nil: // not stored, since it may be due to another entity's rows
+		field := map[bool]string{true: "metrics.views.bucket", false: "period"}[view.Bucket.Fine()]
+		return nil, metric.Invalid(field, "metric %s has rows without observed_at, which fine buckets, instants and increase need", cmp.Or(untimed.key, view.Metric.Key))
 	case err == nil:
 		bodies, err = readout.JSON()
 	}
-	if violation, ok := errors.AsType[*metric.Violation](err); ok {
-		bodies = make([][]byte, 1)
-		if readout.View.PerEntity() {
-			bodies = make([][]byte, max(1, len(readout.IDs)))
-		}
-		refusals := make([]fragment.Fragment, len(bodies))
-		for i := range refusals {
-			refusals[i] = fragment.Refusal(violation)
-		}
-		return refusals, nil
+	if errors.Is(err, metric.TooLarge) || errors.Is(err, population.ErrTooBig) && view.Page != nil {
+		return []fragment.Fragment{fragment.Refusal(metric.TooLarge)}, nil
+	}
+	if err != nil {
+		return nil, &metric.LimitError{Limit: fmt.Sprintf("a query returned more than the limit of %d MiB", maxTableBytes>>20)}
 	}
 	results := make([]fragment.Fragment, len(bodies))
 	for i, body := range bodies {
 		results[i] = fragment.Result(body, nil)
 	}
-	return results, err
+	return results, nil
 }

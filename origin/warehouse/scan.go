@@ -3,15 +3,90 @@ package warehouse
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
+	"regexp"
+	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/metricache/metricache/fragment"
 	"github.com/metricache/metricache/metric"
 	"github.com/metricache/metricache/population"
 	"github.com/metricache/metricache/query"
 )
+
+func (o *Origin) scanAll(ctx context.Context, call fragment.Call, wants []query.Want, builders []*population.Builder) error {
+	compiler := o.Compiler
+	compiler.Expect = map[query.Relation]map[query.Relation]string{}
+	for relation, e := range call.Epochs {
+		uuids := map[query.Relation]string{}
+		for table, uuid := range e.Tables {
+			uuids[query.Relation(table)] = uuid
+		}
+		compiler.Expect[query.Relation(relation)] = uuids
+	}
+	if call.Hold != nil {
+		compiler.Expect, compiler.Instead = nil, call.Hold.Clones
+	}
+	client := o.Client
+	if call.Background {
+		client = client.OneThread()
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for _, statement := range compiler.Compile(wants) {
+		group.Go(func() (err error) {
+			if err := o.Queries.Acquire(ctx, call.Request.Tenant); err != nil {
+				return err
+			}
+			defer o.Queries.Release(call.Request.Tenant)
+			defer func() {
+				if cause := recover(); cause != nil {
+					err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+				}
+			}()
+			switch err := scan(ctx, client, statement, wants, builders); {
+			case code(err) == thrownOnPurpose && strings.Contains(err.Error(), query.Swapped+":"):
+				return fragment.ErrMoved
+			case asUntimed(err) != nil:
+				for _, out := range statement.Outputs {
+					builders[out.Want].Fail(asUntimed(err))
+				}
+				return nil
+			case IsMissing(err) && call.Hold != nil:
+				return fragment.ErrHoldMoved
+			case IsMissing(err):
+				return errors.Join(&metric.MissingRelationError{Metric: wants[statement.Outputs[0].Want].View.Metric.Key}, err)
+			default:
+				return err
+			}
+		})
+	}
+	return group.Wait()
+}
+
+// untimedError says that a view needs observed_at, and that rows of a metric have none, or with no key, that the table has no such column.
+type untimedError struct{ key string }
+
+func (e *untimedError) Error() string { return "no observed_at in " + e.key }
+
+var untimedMetric = regexp.MustCompile(regexp.QuoteMeta(query.Untimed) + `\[(.*?)\]`)
+
+// asUntimed returns nil for any other error.
+func asUntimed(err error) *untimedError {
+	if code(err) == unknownIdentifier && strings.Contains(err.Error(), "`observed_at`") {
+		return &untimedError{}
+	}
+	if code(err) == thrownOnPurpose {
+		if match := untimedMetric.FindStringSubmatch(err.Error()); match != nil {
+			return &untimedError{match[1]}
+		}
+	}
+	return nil
+}
 
 // row is one row of a query.Statement.
 type row struct {

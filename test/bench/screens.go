@@ -34,7 +34,7 @@ func (b *bench) readScreens(catalog *metric.Catalog) screens {
 	families := map[string][]*metric.Metric{}
 	for _, m := range catalog.Sorted() {
 		family, _, _ := strings.Cut(m.Key, ".")
-		if m.EntityType != metric.Person || m.CohortKey == "" || len(families[family]) == cmp.Or(groupSizes[family], 50) {
+		if m.EntityType != metric.Person || m.CohortKey == "" || m.Computation.Extended() || len(families[family]) == cmp.Or(groupSizes[family], 50) {
 			continue
 		}
 		families[family] = append(families[family], m)
