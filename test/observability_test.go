@@ -30,7 +30,7 @@ const (
 
 func TestEverySeriesThatIsNamedExistsAndNoneNamesAUser(t *testing.T) {
 	w := newWorld(t)
-	s, _ := w.sidecar()
+	s, _ := w.sidecar("--compute=warehouse", w.holdsFlag())
 	s.caches()
 	scraped, err := rig.Do(t.Context(), http.MethodGet, s.Admin+"/metrics", nil)
 	w.must(err)

@@ -1,6 +1,8 @@
 package test
 
 import (
+	"cmp"
+
 	"github.com/getkin/kin-openapi/openapi3"
 	"github.com/go-json-experiment/json"
 
@@ -10,7 +12,8 @@ import (
 // fits checks a reply against the schema that a document gives for its route, status and type.
 func (w *world) fits(document *openapi3.T, method, path string, reply rig.Reply) {
 	w.Helper()
-	response := document.Paths.Find(path).GetOperation(method).Responses.Status(reply.Status)
+	responses := document.Paths.Find(path).GetOperation(method).Responses
+	response := cmp.Or(responses.Status(reply.Status), responses.Default())
 	if response == nil || response.Value.Content.Get(reply.Header.Get("Content-Type")) == nil {
 		w.Fatalf("%s %s: no %d of type %s is documented", method, path, reply.Status, reply.Header.Get("Content-Type"))
 	}

@@ -21,8 +21,9 @@ type load struct {
 	bodies   [][]byte
 	inFlight int
 	// With a length the bodies are sent round and round, and each reply must equal its want.
-	length time.Duration
-	want   [][]byte
+	length   time.Duration
+	want     [][]byte
+	cutShort bool // at its length, even within the first round
 }
 
 // timing is what a load measured.
@@ -59,7 +60,7 @@ func (l load) run() timing {
 			defer conn.Close()
 			_ = conn.SetDeadline(began.Add(l.length + 10*time.Minute))
 			reader, body := bufio.NewReaderSize(conn, 16<<10), new(bytes.Buffer)
-			for n := int(next.Add(1) - 1); n < len(requests) || time.Since(began) < l.length; n = int(next.Add(1) - 1) {
+			for n := int(next.Add(1) - 1); n < len(requests) && !l.cutShort || time.Since(began) < l.length; n = int(next.Add(1) - 1) {
 				i, sent := n%len(requests), time.Now()
 				hit, err := exchange(conn, reader, requests[i], body)
 				latencies[client] = append(latencies[client], time.Since(sent))

@@ -28,10 +28,10 @@ var (
 	script    = flag.String("warehouse", "", "SQL that builds a warehouse from the parameter people; by default the sample's")
 	database  = flag.String("database", "bench", "the warehouse's database")
 	catalog   = flag.String("catalog", "", "the warehouse's catalog; by default the sample's")
-	running   = flag.String("clickhouse", "", "HTTP_PORT,NATIVE_PORT of a scratch ClickHouse on loopback that holds the warehouse already; its tables get swapped")
+	running   = flag.String("clickhouse", "", "HTTP_PORT,NATIVE_PORT of a scratch ClickHouse on loopback that holds the warehouse already; its tables get changed")
 	count     = flag.Int("screens", 100, "different screens in a run of first visits")
 	seconds   = flag.Float64("seconds", 3, "the length of a run of repeats")
-	only      = flag.String("only", "person,roster,chart,latency", "the parts to run")
+	only      = flag.String("only", "person,roster,chart,latency,maintained,gauges", "the parts to run")
 	profileTo = flag.String("profile", "", "a folder for CPU profiles of the repeats")
 )
 
@@ -90,10 +90,12 @@ func main() {
 	b.screens = b.readScreens(must(metric.ParseCatalog(metric.File{Name: *catalog, Content: must(os.ReadFile(*catalog))})))
 	b.measureYardsticks()
 	parts := map[string]func(){
-		"person":  func() { b.measureScreen("person", b.screens.person, 1.5, 0.7) },
-		"roster":  func() { b.measureScreen("roster", b.screens.roster, 0.49, 0.5) },
-		"chart":   func() { b.measureScreen("chart", b.screens.chart, 0.49, 0) },
-		"latency": b.measureLatency,
+		"person":     func() { b.measureScreen("person", b.screens.person, 1.5, 0.7) },
+		"roster":     func() { b.measureScreen("roster", b.screens.roster, 0.49, 0.5) },
+		"chart":      func() { b.measureScreen("chart", b.screens.chart, 0.49, 0) },
+		"latency":    b.measureLatency,
+		"maintained": b.measureMaintained,
+		"gauges":     b.measureGauges,
 	}
 	for part := range strings.SplitSeq(*only, ",") {
 		if parts[part] == nil {
@@ -140,11 +142,16 @@ func (b *bench) serve(flags ...string) *rig.Server {
 	}, flags)...))
 }
 
-// rebuild gives every table a new identity, as dbt's swap does, without the wait for a copy.
-func (b *bench) rebuild() {
-	for _, table := range b.screens.tables {
-		check(b.clickhouse.Script(b.ctx, *database, fmt.Sprintf(
-			"CREATE TABLE bench_aside CLONE AS %[1]s;\nEXCHANGE TABLES bench_aside AND %[1]s;\nDROP TABLE bench_aside SYNC", table)))
+// rebuild gives every table a new identity, as dbt's swap does, without the wait
+// for a copy. To change the numbers it also counts one day's rows twice.
+func (b *bench) rebuild(changeNumbers bool) {
+	for i, table := range b.screens.tables {
+		b.sql("CREATE TABLE bench_aside CLONE AS " + table)
+		if changeNumbers && i > 0 { // the first holds the cohorts
+			b.sql("INSERT INTO bench_aside SELECT DISTINCT * FROM " + table + " WHERE metric_date = '" + b.screens.days(1, 0).To + "'")
+		}
+		b.sql("EXCHANGE TABLES bench_aside AND " + table)
+		b.sql("DROP TABLE bench_aside SYNC")
 	}
 }
 

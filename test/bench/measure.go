@@ -131,7 +131,7 @@ func (b *bench) measureAfterRebuild(name string, s *rig.Server, screen func(int)
 	var ratios []float64
 	for round := range min(9, *count) {
 		bodies := screen(*count + round)
-		b.rebuild()
+		b.rebuild(false)
 		b.visit(b.uncached.URL, bodies).run() // ClickHouse's own caches are cold too, for whoever comes first
 		off := b.visit(b.uncached.URL, bodies).run()
 		var on timing
