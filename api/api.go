@@ -25,8 +25,8 @@ type Upstream interface {
 	Catalog(ctx context.Context, tenant string, header http.Header) (*metric.Catalog, error)
 	// Foreign returns the results of the request's foreign metrics, in order.
 	Foreign(ctx context.Context, request *metric.Request, header http.Header) ([]jsontext.Value, error)
-	// Writing says that definitions are about to change, and done that they may have.
-	Writing(ctx context.Context) (done func())
+	// Writing says that definitions are about to change, and done that they may have. The write runs on the context returned.
+	Writing(ctx context.Context) (_ context.Context, done func())
 }
 
 // Options configures the API.

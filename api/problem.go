@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/metricache/metricache/api/auth"
 	"github.com/metricache/metricache/fragment"
@@ -104,6 +105,10 @@ func problemOf(err error) problem {
 const statusCallerLeft = 499
 
 func (s *server) refuse(w http.ResponseWriter, r *http.Request, err error) {
+	// net/http reads what is left of a body before it replies, and would wait for that without end.
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(min(s.ReadTimeout, time.Second)))
+	_ = control.SetWriteDeadline(time.Now().Add(3 * s.ReadTimeout))
 	p := problemOf(err)
 	if verdict, ok := errors.AsType[*fragment.Verdict](err); ok {
 		p.status = verdict.Status

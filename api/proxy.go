@@ -1,17 +1,23 @@
 package api
 
 import (
+	"errors"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 )
 
 // NewProxy returns a handler that passes requests to target unchanged and streamed.
-func NewProxy(target *url.URL, transport http.RoundTripper, log *slog.Logger) http.Handler {
+// A request's body may take any time, but may not pause for longer than patience.
+func NewProxy(target *url.URL, transport http.RoundTripper, patience time.Duration, log *slog.Logger) http.Handler {
 	proxy := &httputil.ReverseProxy{
 		Transport:     transport,
 		FlushInterval: -1,
@@ -35,17 +41,42 @@ func NewProxy(target *url.URL, transport http.RoundTripper, log *slog.Logger) ht
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header()["Content-Type"] = nil // keeps net/http from guessing one that the upstream did not send
+		if r.ContentLength != 0 {
+			body := &impatientBody{ReadCloser: r.Body, control: http.NewResponseController(w), patience: patience}
+			defer body.done.Store(true)
+			r.Body = body
+		}
 		proxy.ServeHTTP(w, r)
 	})
+}
+
+type impatientBody struct {
+	io.ReadCloser
+	control  *http.ResponseController
+	patience time.Duration
+	done     atomic.Bool // the transport may read on after the handler, whose connection it then must not touch
+}
+
+func (b *impatientBody) Read(into []byte) (int, error) {
+	if b.done.Load() {
+		return b.ReadCloser.Read(into)
+	}
+	_ = b.control.SetReadDeadline(time.Now().Add(b.patience))
+	n, err := b.ReadCloser.Read(into)
+	if !b.done.Load() && !errors.Is(err, os.ErrDeadlineExceeded) {
+		_ = b.control.SetReadDeadline(time.Time{}) // or it would cancel the request while the upstream works
+	}
+	return n, err
 }
 
 // passThrough proxies every route but ours, and notices writes to metric definitions.
 func (s *server) passThrough(w http.ResponseWriter, r *http.Request) {
 	reads := r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions
 	if !reads && strings.HasPrefix(path.Clean(r.URL.Path)+"/", "/v1/metrics/") {
-		done := sync.OnceFunc(s.Upstream.Writing(r.Context()))
+		ctx, done := s.Upstream.Writing(r.Context())
+		done = sync.OnceFunc(done)
 		defer done()
-		w = beforeReply{w, done}
+		w, r = beforeReply{w, done}, r.WithContext(ctx)
 	}
 	s.Proxy.ServeHTTP(w, r)
 }

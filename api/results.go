@@ -165,6 +165,8 @@ func (s *server) plan(ctx context.Context, x *exchange) (*memo, error) {
 func (s *server) forward(x *exchange, status fragment.Status) {
 	ctx, cancel := s.Engine.Limit(x.r.Context())
 	defer cancel()
+	deadline, _ := ctx.Deadline() // a caller who stops reading must not keep its permit
+	_ = http.NewResponseController(x.w).SetWriteDeadline(deadline.Add(s.ReadTimeout))
 	r := x.r.Clone(ctx)
 	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(x.body)), int64(len(x.body)), nil
 	r.Header.Set(auth.TenantHeader, x.caller.Tenant)

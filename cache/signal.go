@@ -33,6 +33,14 @@ func (c *Cache) Raise(ctx context.Context, name string) error {
 	})
 }
 
+// Lower takes a signal back.
+func (c *Cache) Lower(ctx context.Context, name string) error {
+	if c.redis == nil {
+		return nil
+	}
+	return c.doKey(ctx, signalsKey, "signal", func(ctx context.Context, key string) error { return c.redis.HDel(ctx, key, name).Err() })
+}
+
 // Signals returns the stamp of each signal that was raised.
 func (c *Cache) Signals(ctx context.Context) (stamps map[string]string, err error) {
 	if c.redis == nil {
@@ -98,9 +106,7 @@ func (c *Cache) Purge(ctx context.Context, start string) (deleted int, err error
 			}
 			pipeline := s.node.Pipeline()
 			for _, key := range keys {
-				if key != c.Prefix+signalsKey {
-					pipeline.Unlink(ctx, key)
-				}
+				pipeline.Unlink(ctx, key)
 			}
 			done, err := pipeline.Exec(ctx)
 			if err != nil {

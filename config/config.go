@@ -3,6 +3,7 @@
 package config
 
 import (
+	"bytes"
 	"errors"
 	"math"
 	"time"
@@ -107,7 +108,7 @@ type Bytes int
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (b *Bytes) UnmarshalText(text []byte) error {
 	size, err := humanize.ParseBytes(string(text))
-	if err != nil || size > math.MaxInt64 {
+	if err != nil || size > math.MaxInt64 || bytes.ContainsRune(text, ',') { // 1,5GiB would be 15
 		return errors.New("not a size such as 128MiB: " + string(text))
 	}
 	*b = Bytes(size)

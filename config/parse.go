@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -84,6 +85,9 @@ func list(items []string) []any {
 	return values
 }
 
+// quotedValue finds where the YAML library's errors repeat a value, which may be a password.
+var quotedValue = regexp.MustCompile("'.*' referenced|`.*`")
+
 func (f *file) load(ctx *kong.Context) error {
 	for _, flag := range ctx.Flags() {
 		if flag.Name == "config" {
@@ -101,7 +105,7 @@ func (f *file) load(ctx *kong.Context) error {
 	var more yaml.Node
 	documents := yaml.NewDecoder(bytes.NewReader(content))
 	if err := cmp.Or(documents.Decode(&values), documents.Decode(&more)); err != nil && !errors.Is(err, io.EOF) {
-		return fmt.Errorf("%s: %w", f.name, err)
+		return fmt.Errorf("%s: %s", f.name, quotedValue.ReplaceAllString(err.Error(), "(quote it if it is text)"))
 	}
 	if len(more.Content) > 0 && more.Content[0].Tag != "!!null" {
 		return fmt.Errorf("%s: line %d: the settings must be one YAML document", f.name, more.Line)
@@ -116,6 +120,9 @@ func (f *file) load(ctx *kong.Context) error {
 		if !known && !strings.HasPrefix(key, "x-") {
 			return fmt.Errorf("%s: line %d: unknown key %q; metricache serve --help lists the keys", f.name, node.Line, key)
 		}
+		if node.Kind == yaml.ScalarNode && node.Value == "" && (node.Anchor != "" || node.Style == yaml.TaggedStyle) {
+			return fmt.Errorf("%s: line %d: the value of %s starts with ! or &; put it in quotes", f.name, node.Line, key)
+		}
 		f.values[name] = node
 	}
 	return nil
@@ -123,3 +130,21 @@ func (f *file) load(ctx *kong.Context) error {
 
 // Validate implements kong.Resolver. A bad file is reported here, where no one flag takes the blame.
 func (f *file) Validate(*kong.Application) error { return f.err }
+
+// StrayVariables lists the variables that start like ours and name no flag. They are
+// no error, because Kubernetes sets some for every Service whose name starts with metricache.
+func StrayVariables(application *kong.Application) (stray []string) {
+	var known []string
+	for _, command := range application.Children {
+		for _, flag := range command.Flags {
+			known = append(known, flag.Envs...)
+		}
+	}
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		if strings.HasPrefix(name, envPrefix) && !slices.Contains(known, name) && !strings.Contains(name, "_PORT") && !strings.HasSuffix(name, "_SERVICE_HOST") {
+			stray = append(stray, name)
+		}
+	}
+	return stray
+}

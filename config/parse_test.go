@@ -43,15 +43,19 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 
 func TestMistakesAreNamed(t *testing.T) {
 	for file, want := range map[string]string{
-		"ttl: 1h\nreddis-url: x\n":      `line 2: unknown key "reddis-url"`,
-		"ttl: soon\n":                   "--ttl",
-		"memory: lots\n":                "--memory",
-		"peers: all\n":                  "--peers",
-		"listen: [a, b]\n":              "line 1",
-		"redis-url: a\nredis_url: b\n":  "redis-url is set twice",
-		"redis-url: a\n---\nttl: 10m\n": "one YAML document",
+		"ttl: 1h\nreddis-url: x\n":       `line 2: unknown key "reddis-url"`,
+		"ttl: soon\n":                    "--ttl",
+		"memory: lots\n":                 "--memory",
+		"memory: 1,5GiB\n":               "--memory",
+		"clickhouse-password: *s3cret\n": "unknown anchor",
+		"clickhouse-password: !s3cret\n": "put it in quotes",
+		"clickhouse-password: &s3cret\n": "put it in quotes",
+		"peers: all\n":                   "--peers",
+		"listen: [a, b]\n":               "line 1",
+		"redis-url: a\nredis_url: b\n":   "redis-url is set twice",
+		"redis-url: a\n---\nttl: 10m\n":  "one YAML document",
 	} {
-		if _, err := parse(t, file); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := parse(t, file); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("%q: got %v, want %s", file, err, want)
 		}
 	}

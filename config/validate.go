@@ -44,6 +44,7 @@ func (c *Config) CheckComputing() error {
 	p.unless(c.MaxStaleness >= 0, "--max-staleness must not be negative")
 	p.unless(c.MaxWaiting >= 0, "--max-waiting must not be negative")
 	p.unless(c.VerifyShare >= 0 && c.VerifyShare <= 1, "--verify-share must be from 0 to 1")
+	p.unless(c.Memory == 0 || c.Memory >= 1<<10, "--memory needs a unit, as in 128MiB")
 	p.unless(c.RedisURL != "memory" || c.Memory > 0, "--redis-url memory needs a --memory above 0")
 	p.unless((len(c.Maintain) > 0) == (len(c.MaintainTenant) > 0), "--maintain and --maintain-tenant need each other")
 	p.unless(len(c.Maintain) == 0 || !c.UpstreamComputes() && c.Memory > 0, "--maintain needs --compute warehouse and a --memory above 0")

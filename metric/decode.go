@@ -15,7 +15,7 @@ import (
 
 // Draft is a request of the right shape whose values are not yet validated.
 type Draft struct {
-	// Unknown says that the request has members that the contract does not name.
+	// Unknown says that the request has members that the contract does not name, or a byte-order mark.
 	Unknown bool
 	// Extended says that it uses something that we have and Insight does not.
 	Extended bool
@@ -58,6 +58,7 @@ type draftLimit struct {
 
 // Decode reads a request body. Its error wraps ErrMalformed or ErrShape.
 func Decode(body []byte) (*Draft, error) {
+	sent := len(body)
 	body, err := Text(body)
 	if err == nil {
 		err = checkSyntax(body)
@@ -70,6 +71,7 @@ func Decode(body []byte) (*Draft, error) {
 	if d.err != nil {
 		return nil, d.err
 	}
+	draft.Unknown = len(body) != sent
 	for _, o := range d.objects {
 		draft.Unknown = draft.Unknown || len(o.members) > 0
 	}

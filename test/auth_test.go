@@ -2,7 +2,9 @@ package test
 
 import (
 	"encoding/base64"
+	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -134,6 +136,16 @@ func TestIdentityOrIssuerTroubleIsARefusal(t *testing.T) {
 		identity.on("", fault)
 		s.expect(http.StatusInternalServerError, request, `"context":{}`)
 	}
+	var keyless *httptest.Server
+	keyless = httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/keys" {
+			rw.WriteHeader(http.StatusServiceUnavailable)
+		}
+		_, _ = fmt.Fprintf(rw, `{"issuer":%q,"jwks_uri":"%[1]s/keys"}`, keyless.URL)
+	}))
+	defer keyless.Close()
+	w.serve(append(gateway.Flags(), "--jwt-issuer="+keyless.URL)...).with("Authorization", gateway.Bearer(sample.Tenant, "manager", map[string]any{"iss": keyless.URL})).
+		expect(http.StatusInternalServerError, request)
 	for _, flag := range []string{"--jwt-ca-file=", "--jwt-issuer=https://" + child.FreeAddress()} {
 		w.serve(append(gateway.Flags(), flag)...).as(gateway, "manager").expect(http.StatusInternalServerError, request)
 	}
@@ -169,6 +181,7 @@ func TestBadSetUpIsRefusedAtStartWithoutItsPasswords(t *testing.T) {
 		{"--redis-url=redis+cluster://u:s3cret/x@host", "--redis-url"},
 		{"--clickhouse-url=http://u:s3cret%@host", "--clickhouse-url"},
 		{"--upstream-url=http://u:s3cret%@host", "--upstream-url"},
+		{"--clickhouse-password -s3cret", "--listen"},
 		{"--reddis-url=memory", `did you mean "--redis-url"`},
 		{"--catalog=" + w.write("bad.yaml", "metrics:\n  - metric_key: a.b\n    lable: x\n"), `bad.yaml: line 3: unknown key "lable"`},
 	} {

@@ -49,6 +49,9 @@ func TestFaultEachRefusalNamesItsLimit(t *testing.T) {
 	w.contains(s.raw(chunked(largest+" ")), "413", "1 MiB")
 	w.contains(s.raw(rawHead+"Content-Length: 1048577\r\n\r\n"), "413", "1 MiB")
 	w.contains(s.raw(rawHead+"Content-Length: 100\r\n\r\n{"), "408", "--read-timeout")
+	w.contains(s.raw("POST /v1/metric-results HTTP/1.1\r\nHost: x\r\nContent-Length: 100\r\n\r\n{"), "401")
+	proxy := w.serve("--upstream-url="+w.front(s.URL).URL, "--read-timeout=300ms")
+	w.contains(proxy.raw("PUT /other HTTP/1.1\r\nHost: x\r\nContent-Length: 100\r\n\r\n{"), "502")
 	if reply := s.raw(rawHead); reply != "" {
 		t.Errorf("unfinished headers got %s", reply)
 	}

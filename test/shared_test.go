@@ -124,13 +124,14 @@ func TestSharedPatchAddsTheSidecarToInsightsManifests(t *testing.T) {
 	w.must(os.CopyFS(filepath.Join(dir, "metricache"), os.DirFS("../deploy/insight")))
 	w.must(os.WriteFile(filepath.Join(dir, "registry.yaml"), sample.Catalog, 0o600))
 	// The manual's own kustomization, as written.
+	image := regexp.MustCompile(`image: "(.*):`).FindStringSubmatch(string(original))[1]
 	manual, err := os.ReadFile("../docs/insight.md")
 	w.must(err)
 	_, kustomization, _ := strings.Cut(string(manual), "# kustomization.yaml\n")
 	kustomization, _, _ = strings.Cut(kustomization, "```")
-	w.must(os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(kustomization), 0o600))
+	w.must(os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(strings.Replace(kustomization, "images:\n", "images:\n  - {name: "+image+", newTag: upgraded}\n", 1)), 0o600))
 	manifests := w.tool("kustomize", "build", dir)
-	w.contains(manifests, "name: ANALYTICS_IMAGE\n          value: ", "insight-analytics:example\n        - name: ANALYTICS_CONFIG", "targetPort: http", "METRICACHE_JWT_ISSUER")
+	w.contains(manifests, "name: ANALYTICS_IMAGE\n          value: "+image+":upgraded", "targetPort: http", "METRICACHE_JWT_ISSUER")
 	p := w.podOf(regexp.MustCompile(`metricache-catalog-\w+`).ReplaceAllString(manifests, "metricache-catalog"))
 	if service := p.Spec.Containers[0]; service.Name != "analytics" || len(service.Ports) != 1 || service.Ports[0].Name != "analytics" || service.Readiness.Get.Port != "analytics" {
 		t.Errorf("the service's container is %+v", service)

@@ -2,6 +2,7 @@ package test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -140,6 +141,7 @@ func TestWhatWeDoNotUnderstandIsForwardedWhole(t *testing.T) {
 		strings.Replace(plain, "person", "team", 1),
 		strings.Replace(plain, "code.commits", "brand.new", 1),
 		plain[1:],
+		"\ufeff" + plain,
 	} {
 		reply := s.expect(http.StatusAccepted, []byte(body), "the upstream's verdict")
 		if calls := service.take(resultsCall); len(calls) != 1 || calls[0].body != body || !strings.HasPrefix(reply.Cache(), bypass) {
@@ -221,9 +223,31 @@ func TestCustomMetricMadeDuringAFillIsNotStoredAsTheBuiltIn(t *testing.T) {
 	s.ask(miss, commits(1, 1, rig.Period))
 }
 
+func TestNothingIsStoredOrDistrustedWhileAnyReplicaWritesDefinitions(t *testing.T) {
+	w := newWorld(t)
+	redis := w.miniredis()
+	s, service := w.sidecar(redis)
+	writer := w.serve(redis, "--upstream-url="+service.URL)
+	arrived, release := service.stall("/v1/metrics/slow")
+	ctx, hangUp := context.WithCancel(t.Context())
+	go rig.Do(ctx, http.MethodPut, writer.URL+"/v1/metrics/slow", nil) //nolint:errcheck // it hangs up
+	<-arrived
+	hangUp()
+	writer.call(http.StatusNotFound, http.MethodPut, "/v1/metrics/quick", "")
+	// The slow write has taken effect, though the listing that we hold does not show it.
+	for _, custom := range []hook{replace(`"value":`, `"value":9`), replace(`"sum"`, `"median"`)} {
+		service.on(resultsCall, custom)
+		s.expect(http.StatusOK, commits(1, 1, rig.Period))
+	}
+	service.on(resultsCall, nil)
+	release()
+	s.awaitHit(commits(1, 1, rig.Period))
+}
+
 func TestDisagreeingMetricIsForwardedFromThenOn(t *testing.T) {
 	w := newWorld(t)
-	s, service := w.sidecar("--compute=warehouse", "--verify-share=1")
+	redis := w.miniredis()
+	s, service := w.sidecar(redis, "--compute=warehouse", "--verify-share=1")
 	request := rig.Request(sample.People(1, 2), september, rig.Metric("code.commits", rig.Period), rig.Metric("support.tickets", rig.Period))
 	verifications := func(outcome string) func() bool {
 		return func() bool { return s.count("metricache_verifications_total", `"`+outcome+`"`) == 1 }
@@ -249,6 +273,7 @@ func TestDisagreeingMetricIsForwardedFromThenOn(t *testing.T) {
 	if calls := service.take(resultsCall); len(calls) != 1 || calls[0].body != string(commits(1, 2, rig.Period)) {
 		t.Errorf("want only the disagreeing metric forwarded, got %v", calls)
 	}
+	w.serve(redis, "--compute=warehouse", "--upstream-url="+service.URL).expect(http.StatusOK, request, `"value":9`)
 	w.contains(s.Output(), `"metric":"code.commits"`, "metrics[0].views[0].values[0].value")
 }
 

@@ -59,8 +59,11 @@ func (s *Shadow) check(ctx context.Context, plan *fragment.Plan, reply *fragment
 	if err != nil || !s.engine.Unchanged(ctx, plan, reply) {
 		return "skipped"
 	}
+	outcome = "skipped"
 	for _, d := range differences {
-		s.upstream.Distrust(d.Metric, d.Path)
+		if s.upstream.Distrust(ctx, plan.Request.Tenant, header, d.Metric, d.Path) {
+			outcome = "disagreed"
+		}
 	}
-	return "disagreed"
+	return outcome
 }

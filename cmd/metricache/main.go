@@ -3,6 +3,8 @@ package main
 
 import (
 	"errors"
+	"os"
+	"slices"
 
 	"github.com/alecthomas/kong"
 
@@ -33,6 +35,10 @@ func (t *tenantID) UnmarshalText(text []byte) error {
 }
 
 func main() {
+	// Given apart from its flag, a password that starts with a dash would be quoted in a usage error.
+	if at := slices.Index(os.Args, "--clickhouse-password"); at > 0 && at+1 < len(os.Args) {
+		os.Args = slices.Replace(os.Args, at, at+2, os.Args[at]+"="+os.Args[at+1])
+	}
 	ctx := kong.Parse(&commands{}, append(config.Options(),
 		kong.Name("metricache"), kong.Description("A read-through cache for POST /v1/metric-results."))...)
 	ctx.FatalIfErrorf(ctx.Run())

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/alecthomas/kong"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/metricache/metricache/api"
@@ -30,7 +31,7 @@ const (
 	workingMemory = 112 << 20
 )
 
-func (c *serveCommand) Run() error {
+func (c *serveCommand) Run(parsed *kong.Context) error {
 	if err := c.CheckServing(); err != nil {
 		return err
 	}
@@ -44,6 +45,9 @@ func (c *serveCommand) Run() error {
 	s := newStack(&c.Config)
 	defer s.close()
 	defer stopBackground()
+	if stray := config.StrayVariables(parsed.Model); stray != nil {
+		s.log.Warn("these variables name no flag and have no effect", "variables", stray)
+	}
 	s.registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		collectors.NewGoCollector(collectors.WithGoCollectorRuntimeMetrics(collectors.MetricsGC)))
 	hangUps := make(chan os.Signal, 1)
@@ -102,7 +106,7 @@ func (s *stack) listen(flag, address string, handler http.Handler, failed chan<-
 func (s *stack) handler(ctx context.Context, hangUps <-chan os.Signal) (http.Handler, error) {
 	var proxy http.Handler
 	if s.service != nil {
-		proxy = api.NewProxy(s.service.URL, s.service.Transport, s.log)
+		proxy = api.NewProxy(s.service.URL, s.service.Transport, s.ReadTimeout, s.log)
 	}
 	if s.PassThrough() {
 		return api.RefuseHolds(proxy), nil

@@ -123,7 +123,9 @@ func (s *stack) openEngine() {
 	}
 	if s.cache != nil && s.service != nil {
 		s.upstream = upstream.New(upstream.Options{
-			Client: s.service, Base: s.catalog.Load, Signals: s.cache, Extended: !s.UpstreamComputes(), Strict: s.MaxStaleness == 0,
+			Client: s.service, Base: s.catalog.Load, Signals: s.cache,
+			Scope:    fmt.Sprint(s.UpstreamRevision, s.UpstreamComputes(), s.TenantScope, s.Peers),
+			Extended: !s.UpstreamComputes(), Strict: s.MaxStaleness == 0,
 			Log: s.log, Registry: s.registry,
 		})
 		if s.UpstreamComputes() { // it shows a caller only whom they may see, so there are no populations

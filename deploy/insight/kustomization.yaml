@@ -4,7 +4,4 @@ kind: Component
 patches:
   - path: sidecar.yaml
 replacements:
-  - source: {kind: Deployment, name: insight-analytics, fieldPath: "spec.template.spec.containers.[name=analytics].image"}
-    targets:
-      - select: {kind: Deployment, name: insight-analytics}
-        fieldPaths: ["spec.template.spec.containers.[name=metricache].env.[name=ANALYTICS_IMAGE].value"]
+  - path: revision.yaml

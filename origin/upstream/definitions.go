@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -18,7 +17,6 @@ import (
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/singleflight"
 
-	"github.com/metricache/metricache/fragment"
 	"github.com/metricache/metricache/metric"
 )
 
@@ -34,6 +32,8 @@ type Options struct {
 	Client  *Client
 	Base    func() *metric.Catalog // our own catalog
 	Signals Signals
+	// Scope is equal for replicas that compute alike, and so share what they distrust.
+	Scope string
 	// Extended says that the warehouse computes, so that we can serve metrics which the upstream cannot have.
 	Extended bool
 	// Strict reads the signals on every request. Otherwise SawSignals must bring them.
@@ -47,10 +47,7 @@ type Upstream struct {
 	Options
 	listings *otter.Cache[string, *listing] // by tenant
 	fetches  singleflight.Group
-	writes   writes
-
-	mu         sync.Mutex
-	distrusted []string // metric keys; it only grows
+	news     news
 }
 
 // listing is what one tenant's definitions make of our catalog.
@@ -73,25 +70,8 @@ func New(o Options) *Upstream {
 	u := &Upstream{Options: o, listings: otter.Must(&otter.Options[string, *listing]{MaximumSize: 512})}
 	promauto.With(o.Registry).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "metricache_distrusted_metrics", Help: "Metrics that disagreed with the upstream and are forwarded from then on.",
-	}, func() float64 { return float64(len(u.Distrusted())) })
+	}, func() float64 { return float64(len(u.news.distrustedKeys())) })
 	return u
-}
-
-// Distrust forwards a metric from now on.
-func (u *Upstream) Distrust(key, why string) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if !slices.Contains(u.distrusted, key) {
-		u.distrusted = append(u.distrusted, key)
-		u.Log.Error("a metric disagrees with the upstream and is forwarded from now on", "metric", key, "difference", why)
-	}
-}
-
-// Distrusted lists the metrics that Distrust was told of.
-func (u *Upstream) Distrusted() []string {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return slices.Clip(u.distrusted)
 }
 
 var errNoListing = errors.New("the upstream's metric definitions are unavailable")
@@ -101,9 +81,10 @@ func (u *Upstream) Catalog(ctx context.Context, tenant string, header http.Heade
 	if u.Strict {
 		u.readSignals(ctx)
 	}
-	now := inputs{u.Base(), u.writes.stamp(), len(u.Distrusted())}
+	now := inputs{u.Base(), u.news.writeStamp(), len(u.news.distrustedKeys())}
 	known, _ := u.listings.GetIfPresent(tenant)
-	usable := known != nil && known.inputs == now && time.Since(known.fetched) < expireAfter
+	// A failure is retried in the background, so that a route that hangs stalls only the first requests.
+	usable := known != nil && known.inputs == now && (known.catalog == nil || time.Since(known.fetched) < expireAfter)
 	if !usable || time.Since(known.fetched) > refreshAfter {
 		fetch := u.fetches.DoChan(fmt.Sprintf("%s %p %s %d", tenant, now.base, now.written, now.distrusted), func() (any, error) {
 			return u.fetch(context.WithoutCancel(ctx), tenant, header, now, known), nil
@@ -136,7 +117,7 @@ func (u *Upstream) fetch(ctx context.Context, tenant string, header http.Header,
 		if old != nil && old.catalog != nil && old.body == l.body && old.inputs.base == now.base && old.inputs.distrusted == now.distrusted {
 			l.catalog = old.catalog
 		} else {
-			l.catalog, err = narrow(now.base, response, u.Distrusted(), u.Extended)
+			l.catalog, err = narrow(now.base, response, u.news.distrustedKeys(), u.Extended)
 		}
 	}
 	if err != nil {
@@ -183,25 +164,4 @@ func narrow(base *metric.Catalog, response Response, distrusted []string, extend
 		delete(catalog.Metrics, key)
 	}
 	return catalog, nil
-}
-
-// stillBuiltIn reports whether no custom metric can have taken the place of one
-// that was just computed. Its rows would otherwise be stored as the built-in's.
-func (u *Upstream) stillBuiltIn(ctx context.Context, call fragment.Call) bool {
-	if call.Epochs == nil {
-		return true
-	}
-	if !u.Strict {
-		u.readSignals(ctx)
-	}
-	catalog, err := u.Catalog(ctx, call.Request.Tenant, call.Header)
-	if err != nil || u.writes.underWay() {
-		return false
-	}
-	for _, want := range call.Wants {
-		if catalog.Metrics[want.View.Metric.Key] == nil {
-			return false
-		}
-	}
-	return true
 }

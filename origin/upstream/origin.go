@@ -71,7 +71,12 @@ func (u *Upstream) Compute(ctx context.Context, call fragment.Call) (fragment.Co
 	if err := cmp.Or(all.err, some.err); err != nil {
 		return computed, err
 	}
-	computed.Private = all.private || some.private || !u.stillBuiltIn(ctx, call)
+	keys := make([]string, len(call.Wants))
+	for i, want := range call.Wants {
+		keys[i] = want.View.Metric.Key
+	}
+	// A custom metric made meanwhile must not have its rows stored as the built-in's.
+	computed.Private = all.private || some.private || call.Epochs != nil && !u.builtIn(ctx, request.Tenant, call.Header, keys...)
 	return computed, nil
 }
 
@@ -84,7 +89,7 @@ func (u *Upstream) compute(ctx context.Context, call fragment.Call, n *narrowed,
 	n.private = strings.Contains(control, "no-store") || strings.Contains(control, "private") || strings.Contains(control, "no-cache")
 	err = split(response.Body, call, n, into)
 	if drift, ok := errors.AsType[*driftError](err); ok {
-		u.Distrust(drift.key, drift.Error())
+		u.Distrust(ctx, call.Request.Tenant, call.Header, drift.key, drift.Error())
 	}
 	if err != nil {
 		return fmt.Errorf("%w: %w", fragment.ErrForward, err)
