@@ -7,6 +7,7 @@ package cache
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -35,9 +36,10 @@ type Options struct {
 	EntryBytes    int           // above which a value stays out of Redis
 	PipelineBytes int
 	Writers       int
-	Budget        int // of all replicas together, on a Redis that has no maxmemory
+	Budget        int // of all replicas together, on a Redis that has no maxmemory; 0 for the default
 
 	Breakers func(name string) *gobreaker.CircuitBreaker[struct{}]
+	Log      *slog.Logger
 	Registry prometheus.Registerer
 }
 
@@ -47,11 +49,12 @@ type Cache struct {
 	memory *otter.Cache[string, []byte]
 	redis  redis.UniversalClient // nil if MemoryOnly
 
-	shardsMu sync.Mutex
-	shards   map[string]*shard
-	writers  chan struct{}
-	ledger   atomic.Int64 // the last known total
-	purges   atomic.Uint64
+	shardsMu   sync.Mutex
+	shards     map[string]*shard
+	writers    chan struct{}
+	ledger     atomic.Int64 // the last known total
+	warnHidden sync.Once
+	purges     atomic.Uint64
 
 	durations *prometheus.HistogramVec
 	failures  *prometheus.CounterVec
@@ -86,7 +89,7 @@ func New(o Options) (*Cache, error) {
 	for _, reason := range []string{"redis", "damaged", "read_budget"} {
 		c.lost.WithLabelValues(reason)
 	}
-	for _, reason := range []string{"busy", "too_large", "redis", "redis_full", "budget"} {
+	for _, reason := range []string{"busy", "too_large", "redis", "redis_full", "budget", "no_info"} {
 		c.dropped.WithLabelValues(reason)
 	}
 	c.failures.WithLabelValues("read")

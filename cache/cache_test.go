@@ -21,7 +21,7 @@ func newCache(t *testing.T, redis *miniredis.Miniredis, change func(*Options)) *
 	log, registry := slog.New(slog.DiscardHandler), prometheus.NewRegistry()
 	o := Options{
 		URL: "redis://" + redis.Addr(), Prefix: "p:", TTL: time.Hour, Timeout: 5 * time.Second, ChunkKeys: 256, ReadBytes: 16 << 20,
-		EntryBytes: 256 << 10, PipelineBytes: 256 << 10, Writers: 8, Budget: 64 << 20, Breakers: breaker.Maker(log, registry), Registry: registry,
+		EntryBytes: 256 << 10, PipelineBytes: 256 << 10, Writers: 8, Budget: 64 << 20, Log: log, Breakers: breaker.Maker(log, registry), Registry: registry,
 	}
 	change(&o)
 	c, err := New(o)
@@ -117,7 +117,12 @@ func TestBudgetIsSharedAndFreedByExpiry(t *testing.T) {
 	tight := func(o *Options) { o.Budget = 20_000 }
 	a, b := newCache(t, redis, tight), newCache(t, redis, tight)
 	dropped := func() float64 { return testutil.ToFloat64(b.dropped.WithLabelValues("budget")) }
-	fill(a, 100, 10)
+	for range 10 { // the same keys again cost nothing
+		fill(b, 50, 10)
+	}
+	if fill(a, 80, 10); dropped() != 0 {
+		t.Fatalf("rewriting dropped %v", dropped())
+	}
 	if fill(b, 100, 10); dropped() != 100 {
 		t.Fatalf("the second replica dropped %v", dropped())
 	}

@@ -3,6 +3,8 @@ package cache
 import (
 	"context"
 	"errors"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // Entry is a value to store.
@@ -69,19 +71,31 @@ func (c *Cache) write(ctx context.Context, all []Entry) {
 
 func (c *Cache) writeChunk(ctx context.Context, s *shard, entries []Entry, chunk []int) error {
 	pipeline, bytes := c.redis.Pipeline(), int64(0)
+	sizes := make(map[*redis.DurationCmd]int64, len(chunk)) // by the time that the key had left, if it was there
 	for _, i := range chunk {
 		key, sealed := c.Prefix+entries[i].Key, seal(entries[i].Key, entries[i].Value)
+		size := int64((len(key)+len(sealed))*5/4 + entryOverhead) // Redis's allocator rounds up by as much as a quarter
+		sizes[pipeline.PTTL(ctx, key)], bytes = size, bytes+size
 		pipeline.Set(ctx, key, sealed, c.TTL)
-		// Redis's allocator rounds a size up by as much as a quarter.
-		bytes += int64((len(key)+len(sealed))*5/4 + entryOverhead)
 	}
 	s.writing.Add(bytes)
 	defer s.writing.Add(-bytes)
-	if err := c.makeRoom(ctx, s, bytes); err != nil {
+	booked, err := c.makeRoom(ctx, s, bytes)
+	if err != nil {
 		return err
 	}
-	return c.do(ctx, s, "write", func(ctx context.Context) error {
+	err = c.do(ctx, s, "write", func(ctx context.Context) error {
 		_, err := pipeline.Exec(ctx)
 		return err
 	})
+	overwritten := map[string]int64{}
+	for left, size := range sizes {
+		if booked && left.Val() > 0 {
+			overwritten[c.ledgerField(left.Val())] += size
+		}
+	}
+	if len(overwritten) > 0 {
+		_ = c.refund(ctx, overwritten) // or else they count until they would have expired
+	}
+	return err
 }

@@ -36,7 +36,7 @@ type Config struct {
 
 	RedisCAFile        string        `group:"Redis" name:"redis-ca-file" placeholder:"FILE" help:"The CA of a rediss:// server."`
 	RedisPrefix        string        `group:"Redis" default:"metricache:" help:"How every key that we touch starts."`
-	RedisBudget        Bytes         `group:"Redis" default:"64MiB" help:"What all replicas together may hold in a Redis that has no maxmemory."`
+	RedisBudget        Bytes         `group:"Redis" placeholder:"SIZE" help:"What all replicas together may hold in a Redis that has no maxmemory: 64MiB unless set. A Redis that refuses INFO gets writes only if this is set."`
 	RedisTimeout       time.Duration `group:"Redis" default:"150ms" help:"The time limit of one command or pipeline."`
 	RedisMaxKeys       int           `group:"Redis" default:"10000" help:"A request with more fragments skips the cache."`
 	RedisChunkKeys     int           `group:"Redis" default:"256" help:"The most keys in one MGET or pipeline."`

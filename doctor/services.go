@@ -39,10 +39,12 @@ func (r *Report) Redis(ctx context.Context, c *cache.Cache) {
 	for _, s := range servers {
 		limit := s.Max * cache.FullShare / 100
 		switch {
+		case s.Hidden && c.Budget == 0:
+			r.Fail(s.Name, "it refuses INFO memory, so nothing is written to it", "ACL SETUSER <user> +info, or set --redis-budget to what it can spare")
 		case s.Used == 0:
 			r.Warn(s.Name, "it refuses INFO memory, so only --redis-budget protects its other keys", "ACL SETUSER <user> +info")
 		case s.Max == 0:
-			r.Warn(s.Name, fmt.Sprintf("it has no maxmemory and uses %s; all replicas together add at most %s", size(s.Used), size(int64(c.Budget))),
+			r.Warn(s.Name, fmt.Sprintf("it has no maxmemory and uses %s; all replicas together add at most %s", size(s.Used), size(c.Allowance())),
 				"make sure that its container has that much room, or CONFIG SET maxmemory to about three quarters of the container")
 		case s.Used >= limit:
 			r.Fail(s.Name, fmt.Sprintf("it has no headroom: %s of its maxmemory of %s are used, so nothing is written", size(s.Used), size(s.Max)), "raise maxmemory, or use another Redis")

@@ -41,9 +41,10 @@ func (r *Reader) withUnderlying(relations []Relation) []Relation {
 }
 
 var (
-	target     = regexp.MustCompile("^CREATE MATERIALIZED VIEW [^(]*? TO `?([^.`]+)`?\\.`?([^`(]+?)`? \\(")
-	aliasTexts = regexp.MustCompile(" ALIAS (.*?)(?:, `|\\) ENGINE = )")
-	calls      = regexp.MustCompile(`(\w+)\(`)
+	target      = regexp.MustCompile("^CREATE MATERIALIZED VIEW [^(]*? TO `?([^.`]+)`?\\.`?([^`(]+?)`? \\(")
+	computed    = regexp.MustCompile("^([^`]+)` .*? (ALIAS|DEFAULT|MATERIALIZED) (.*)")
+	columnStart = regexp.MustCompile("(?: \\(|, )`")
+	calls       = regexp.MustCompile(`(\w+)\(`)
 )
 
 // define brings a relation's definition up to date with its DDL.
@@ -66,9 +67,7 @@ func (r *Reader) define(ctx context.Context, relation Relation, t *table) {
 		}
 	case strings.HasSuffix(t.engine, "MergeTree"):
 		d.dated = isDated(t.ddl)
-		for _, alias := range captures(aliasTexts, t.ddl) { // such a column is computed on every read
-			functions = append(functions, captures(calls, alias)...)
-		}
+		functions, d.retry, err = r.computedOnRead(ctx, relation, t.ddl)
 	default:
 		d.problem = "its engine, " + t.engine + ", has no parts to fingerprint"
 	}
@@ -76,13 +75,44 @@ func (r *Reader) define(ctx context.Context, relation Relation, t *table) {
 	if err == nil && len(functions) > 0 {
 		changing, err = r.changingFunction(ctx, functions)
 	}
-	what := map[bool]string{true: "it is a view that", false: "it has an ALIAS column that"}[d.view]
+	what := map[bool]string{true: "it is a view that", false: "it has a column, computed on reading, that"}[d.view]
 	if err != nil {
 		d.problem, d.retry = fmt.Sprintf("%s cannot be analysed: %.200s", what, err), time.Now().Add(analysisRetry)
 	} else if changing != "" {
 		d.problem = fmt.Sprintf("%s calls %s, whose result can change while no table does", what, changing)
 	}
 	r.definitions[relation] = d
+}
+
+// computedOnRead lists the functions that reading a table's columns can call: those of
+// an ALIAS, and those of a default for a column that was added after some part was written.
+// retry is set for the latter, since a merge writes the column out.
+func (r *Reader) computedOnRead(ctx context.Context, table Relation, ddl string) (functions []string, retry time.Time, _ error) {
+	columns, _, _ := strings.Cut(ddl, ") ENGINE = ")
+	for _, column := range columnStart.Split(columns, -1) {
+		match := computed.FindStringSubmatch(column)
+		if match == nil || !calls.MatchString(match[3]) {
+			continue
+		}
+		called := captures(calls, match[3])
+		if match[2] != "ALIAS" {
+			changing, err := r.changingFunction(ctx, called)
+			var lacking []string
+			if changing != "" || err != nil {
+				lacking, err = r.texts(ctx, "SELECT name FROM system.parts_columns WHERE active AND NOT startsWith(name, 'patch-') AND database = "+literal(table.Database)+
+					" AND table = "+literal(table.Name)+" GROUP BY name HAVING countIf(column = "+literal(match[1])+") = 0 LIMIT 1")
+			}
+			if err != nil {
+				return nil, retry, err
+			}
+			if len(lacking) == 0 {
+				continue
+			}
+			retry = time.Now().Add(analysisRetry)
+		}
+		functions = append(functions, called...)
+	}
+	return functions, retry, nil
 }
 
 func captures(pattern *regexp.Regexp, text string) (found []string) {

@@ -3,7 +3,7 @@ package fragment
 import (
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 
@@ -23,11 +23,16 @@ func (e *Engine) cursor(plan *Plan, p *part, epochs epoch.Snapshot) (metric.Curs
 
 var errCursorExpired = &metric.Violation{Description: "the cursor has expired, because the data changed; start again, under a read hold if this recurs", Reason: "cursor_expired"}
 
+var errPagingUnavailable = &metric.LimitError{Limit: "going past one page needs epochs, which cannot be read now"}
+
+// continues reports whether the part asks for a page after the first.
+func (p part) continues() bool { return p.view.Page != nil && p.view.Page.Cursor.Offset > 0 }
+
 // checkCursors returns a *metric.Violation if a cursor of the plan is for another request or for other data.
 func (e *Engine) checkCursors(plan *Plan, epochs epoch.Snapshot) error {
 	for i := range plan.parts {
 		p := &plan.parts[i]
-		if p.view.Page == nil || p.view.Page.Cursor.Offset == 0 {
+		if !p.continues() {
 			continue
 		}
 		switch current, _ := e.cursor(plan, p, epochs); {
@@ -44,13 +49,15 @@ func (e *Engine) checkCursors(plan *Plan, epochs epoch.Snapshot) error {
 // ones, both before it is computed and after. Its own cursor names the data of
 // before, so a change meanwhile expires that too.
 func (r *run) answerPage(ctx context.Context, epochs epoch.Snapshot, unavailable error) (Answer, error) {
+	if r.paged = epochs; !slices.ContainsFunc(r.Plan.parts, part.continues) {
+		return r.answerUnder(ctx, epochs, unavailable)
+	}
 	if unavailable != nil {
-		return r.answer, fmt.Errorf("paging needs epochs: %w", unavailable)
+		return r.answer, errors.Join(errPagingUnavailable, unavailable)
 	}
 	if err := r.checkCursors(r.Plan, epochs); err != nil {
 		return r.answer, err
 	}
-	r.paged = epochs
 	answer, err := r.answerUnder(ctx, epochs, nil)
 	if err != nil || answer.Status == Hit || r.Hold != nil {
 		return answer, err
@@ -76,6 +83,8 @@ func (r *run) writePage(out *chunks, p *piece, page []byte) error {
 		out.text(`,"next_cursor":null}`)
 	case ok:
 		out.text(`,"next_cursor":"` + cursor.String() + `"}`)
+	case r.paged == nil:
+		return errPagingUnavailable
 	default:
 		return errNotPageable
 	}

@@ -1,6 +1,7 @@
 package hold
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -116,13 +117,32 @@ func (k *Keeper) clone(ctx context.Context, relation epoch.Relation, e *epoch.Ep
 	if _, own, ok := strings.Cut(engine, " SETTINGS "); ok { // its parts need its granularity and its disks
 		settings = own + ", " + settings
 	}
+	source := query.Relation(relation).SQL()
+	before, err := k.count(ctx, source)
+	if err != nil {
+		return table{}, err
+	}
 	err = k.Client.Exec(ctx, "holds", fmt.Sprintf("CREATE TABLE %s CLONE AS %s ENGINE = MergeTree SETTINGS %s COMMENT '%s'",
-		k.qualified(name), query.Relation(relation).SQL(), settings, cloneComment))
+		k.qualified(name), source, settings, cloneComment))
 	if warehouse.IsUnsupported(err) {
 		k.Log.Warn("a table cannot be held", "relation", relation.String(), "error", err)
 		return table{Relation: relation, Problem: "ClickHouse cannot clone it as it is now"}, nil
 	}
-	return table{Relation: relation, Clone: name, Epoch: e}, err
+	if err != nil {
+		return table{}, err
+	}
+	// A row policy does not follow a table to its clone. Counting shows one without any further grant.
+	cloned, cloneErr := k.count(ctx, k.qualified(name))
+	after, err := k.count(ctx, source)
+	if cloned > max(before, after) {
+		return table{Relation: relation, Problem: "a row policy hides rows that its clone would show"}, cmp.Or(cloneErr, err)
+	}
+	return table{Relation: relation, Clone: name, Epoch: e}, cmp.Or(cloneErr, err)
+}
+
+func (k *Keeper) count(ctx context.Context, table string) (rows uint64, err error) {
+	err = k.Client.Query(ctx, "holds", "SELECT count() FROM "+table, nil, func(row driver.Rows) error { return row.Scan(&rows) })
+	return rows, err
 }
 
 // sweep drops the clones that no hold has. It lists them before it reads the holds; see take.

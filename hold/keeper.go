@@ -20,7 +20,8 @@ import (
 	"github.com/metricache/metricache/query"
 )
 
-const defaultMaxLag = 3 * time.Hour
+// Taking a hold lasts about leastMaxLag, so a shorter lag could not be kept.
+const defaultMaxLag, leastMaxLag = 3 * time.Hour, 100 * time.Millisecond
 
 // Options configures a Keeper.
 type Options struct {
@@ -73,7 +74,7 @@ func (k *Keeper) Create(ctx context.Context, owner fragment.Owner, maxLag time.D
 	if len(slices.DeleteFunc(records, func(r record) bool { return r.tenant != owner.Tenant })) >= k.PerTenant {
 		return nil, fragment.ErrTooManyHolds
 	}
-	r := record{id: rand.Text(), tenant: owner.Tenant, subject: owner.Subject, maxLag: maxLag}
+	r := record{id: rand.Text(), tenant: owner.Tenant, subject: owner.Subject, maxLag: max(maxLag, leastMaxLag)}
 	if err := k.take(ctx, &r); err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ const (
 	registryTable  = "metricache_holds_v1"
 	registryLayout = ` (id String, tenant String, subject String, released Bool, taken DateTime64(6, 'UTC'), expires DateTime64(6, 'UTC'),
   max_lag_ns Int64, clones Array(String), tables String)
-ENGINE = ReplacingMergeTree(expires) ORDER BY (id, released, taken) TTL toDateTime(expires) + INTERVAL 2 DAY`
+ENGINE = ReplacingMergeTree(expires) ORDER BY (id, released, taken) TTL toDateTime(expires) + INTERVAL 10 MINUTE`
 )
 
 // record is a hold as the registry has it.
@@ -63,8 +63,9 @@ func (k *Keeper) write(ctx context.Context, r record) error {
 
 // live returns the holds that are not released and expire after a moment: the one with an id, or all.
 func (k *Keeper) live(ctx context.Context, id string, after time.Time) (records []record, err error) {
-	sql := "SELECT * FROM (SELECT * FROM " + k.qualified(registryTable) + " WHERE {id:String} = '' OR id = {id:String} " +
-		"ORDER BY released DESC, taken DESC, expires DESC LIMIT 1 BY id) WHERE NOT released AND toUnixTimestamp64Micro(expires) > {after:Int64}"
+	sql := "SELECT * FROM " + k.qualified(registryTable) + " WHERE (id, released, taken, expires) IN (SELECT id, released, taken, expires FROM " +
+		k.qualified(registryTable) + " WHERE {id:String} = '' OR id = {id:String} ORDER BY released DESC, taken DESC, expires DESC LIMIT 1 BY id) " +
+		"AND NOT released AND toUnixTimestamp64Micro(expires) > {after:Int64} LIMIT 1 BY id"
 	params := []driver.NamedValue{{Name: "id", Value: id}, {Name: "after", Value: after.UnixMicro()}}
 	err = k.Client.Query(ctx, "holds", sql, params, func(row driver.Rows) error {
 		var r record

@@ -88,8 +88,9 @@ func (v *View) fillExtensions(d draftView, entities int) error {
 			}
 		}
 	}
-	if v.Auto = v.Bucket == auto; v.Auto {
-		v.Bucket = Minute
+	if v.Bucket == auto {
+		// Every page must have the same bucket, so there the data gets no say.
+		v.Bucket, v.Auto = Minute, v.Page == nil
 		for v.Bucket != Month && (v.ProjectedRows(entities) > MaxRows || v.Page != nil && v.SeriesRows() > v.Page.Size) {
 			v.Bucket = v.Bucket.Coarser()
 		}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/metricache/metricache/metric"
 )
@@ -16,6 +17,10 @@ var ErrTooBig = errors.New("the result outgrew its memory limit")
 
 // Builder collects a view's series in any order. Past a limit it drops them all.
 type Builder struct {
+	// Shared, if set, counts the memory of all builders that share it. Past sharedBytes, this one gives ErrTooBig.
+	Shared *atomic.Int64
+	taken  int64
+
 	view              *metric.View
 	width             int
 	maxRows, maxBytes int
@@ -69,7 +74,7 @@ func (b *Builder) Series(id string, rank int, group []string) []float64 {
 		b.Fail(metric.TooLarge)
 		return nil
 	}
-	if b.bytes > b.maxBytes {
+	if b.bytes > b.maxBytes || !b.take(seriesOverhead+2*len(b.scratch)+8*b.width) {
 		b.Fail(ErrTooBig)
 		return nil
 	}
@@ -78,8 +83,32 @@ func (b *Builder) Series(id string, rank int, group []string) []float64 {
 	return values
 }
 
+// seriesOverhead is about what a series takes while it is collected, beside its head and its floats.
+const seriesOverhead = 200
+
+const sharedBytes = 96 << 20
+
+func (b *Builder) take(bytes int) bool {
+	if b.Shared == nil {
+		return true
+	}
+	b.taken += int64(bytes)
+	return b.Shared.Add(int64(bytes)) <= sharedBytes
+}
+
+// Release gives back what the builder took of the shared memory.
+func (b *Builder) Release() {
+	if b.series, b.index = nil, nil; b.Shared != nil {
+		b.Shared.Add(-b.taken)
+	}
+	b.taken = 0
+}
+
 // Fail drops the series and makes Table return err, unless it failed before.
-func (b *Builder) Fail(err error) { b.err, b.series, b.index = cmp.Or(b.err, err), nil, nil }
+func (b *Builder) Fail(err error) {
+	b.err = cmp.Or(b.err, err)
+	b.Release()
+}
 
 func (b *Builder) appendHead(payload []byte, rank int, group []string) []byte {
 	if b.view.Limit != nil {

@@ -36,13 +36,8 @@ func (w Want) Basis() []Want {
 // compiler changes it. Parameters hold callers' text, so they enter through
 // SHA-256; xxh3 does not resist chosen collisions.
 func (c Compiler) Digest(view *metric.View) [16]byte {
-	text, params := []byte(view.Kind), []byte(nil)
-	if view.Auto || view.Quantiles != nil || view.Kind == metric.TopView { // these shape the result without showing in its SQL
-		params = fmt.Append(params, view.Auto, view.Quantiles, view.Top)
-	}
-	if view.Limit != nil && view.Limit.Remainder { // the SQL computes it either way
-		text = append(text, '+')
-	}
+	// The period and the rest shape the result in ways that the SQL need not show.
+	text, params := []byte(view.Kind), fmt.Append(nil, view.Period.Start.Unix(), view.Period.End.Unix(), view.Auto, view.Quantiles, view.Top, view.Limit != nil && view.Limit.Remainder)
 	for _, statement := range c.Probe(view) {
 		text = append(text, statement.SQL...)
 		for _, param := range statement.Params {

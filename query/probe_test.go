@@ -22,10 +22,11 @@ func TestEveryFieldOfAViewChangesItsDigest(t *testing.T) {
 		base   metric.View
 		values []any
 	}{
-		"Kind":       {plain(""), []any{metric.PeriodView, metric.PeerView, metric.TopView, metric.HistogramView}},
-		"Tenant":     {series, []any{"a", "b"}},
-		"Metric":     {series, []any{&sum, &median}},
-		"Period":     {series, []any{series.Period, metric.Days(day, day.AddDate(0, 0, 1)), metric.Period{Start: day, End: series.Period.End, Instants: true}}},
+		"Kind":   {plain(""), []any{metric.PeriodView, metric.PeerView, metric.TopView, metric.HistogramView}},
+		"Tenant": {series, []any{"a", "b"}},
+		"Metric": {series, []any{&sum, &median}},
+		"Period": {series, []any{series.Period, metric.Days(day.AddDate(500, 0, 0), day.AddDate(500, 0, 0)), metric.Days(day.AddDate(600, 0, 0), day.AddDate(600, 0, 0)),
+			metric.Days(day, day.AddDate(0, 0, 1)), metric.Period{Start: day, End: series.Period.End, Instants: true}}},
 		"Filters":    {series, []any{[]metric.Filter(nil), []metric.Filter{{Dimension: "a", Values: []string{"x", "y"}}}, []metric.Filter{{Dimension: "a", Values: []string{`x" "y`}}}, []metric.Filter{{Dimension: "b", Values: []string{"x", "y"}}}}},
 		"CohortKey":  {plain(metric.PeerView), []any{"", "a", "b"}},
 		"Bucket":     {series, []any{metric.Minute, metric.FiveMinutes, metric.Hour, metric.Day, metric.Week, metric.Month}},

@@ -19,7 +19,7 @@ func TestInsertIntoOneMonthKeepsTheOthersWhereThatCanBeProved(t *testing.T) {
 	} {
 		t.Run(layout, func(t *testing.T) {
 			w := newWorldOf(t, 8, 62)
-			w.sql("ALTER TABLE code_observations ADD COLUMN loaded_on Date DEFAULT '2027-01-01'",
+			w.sql("ALTER TABLE code_observations ADD COLUMN loaded_on Date DEFAULT today()",
 				"CREATE TABLE next AS code_observations ENGINE = "+layout+" ORDER BY (entity_id, measure_key, metric_date)", "SYSTEM STOP MERGES next",
 				"INSERT INTO next SELECT * FROM code_observations", "EXCHANGE TABLES next AND code_observations")
 			s := w.serve(w.miniredis())
@@ -87,7 +87,8 @@ func TestViewThatCanChangeByItselfIsUncacheable(t *testing.T) {
 		{"calls dictGet", []string{"CREATE DICTIONARY d (k UInt64, v UInt8) PRIMARY KEY k SOURCE(NULL()) LAYOUT(FLAT()) LIFETIME(0)", view + "dictGet('d', 'v', 1) = 0"}},
 		{"table function numbers", []string{view + "1 IN (SELECT * FROM numbers(2))"}},
 		{"Memory", []string{"CREATE TABLE side (n Float64) ENGINE = Memory", view + "value NOT IN side"}},
-		{"ALIAS column that calls today", []string{"ALTER TABLE base ADD COLUMN age Int32 ALIAS today() - metric_date", "CREATE VIEW code_observations AS SELECT * FROM base"}},
+		{"computed on reading, that calls now", []string{"ALTER TABLE base ADD COLUMN seen DateTime DEFAULT now()", "SYSTEM STOP MERGES base", view + "1"}},
+		{"computed on reading, that calls today", []string{"ALTER TABLE base ADD COLUMN age Int32 ALIAS today() - metric_date", "CREATE VIEW code_observations AS SELECT * FROM base"}},
 	} {
 		t.Run(c.reason, func(t *testing.T) {
 			w := newWorldOf(t, 5, 62)

@@ -169,10 +169,12 @@ func TestFaultTLSAndAnACLUserOnRedisAndValkey(t *testing.T) {
 			w.must(err)
 			server := w.redisAt(program, child.FreeAddress(), "--save", "", "--tls-port", child.Port(secure), "--tls-auth-clients", "no", "--tls-cert-file", gateway.CAFile,
 				"--tls-key-file", w.write("key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))))
-			// This user can touch no key outside the prefix, and may not even run INFO.
+			// This user can touch no key outside the prefix, and at first may not run INFO.
 			w.must(server.client.Do(t.Context(), "acl", "setuser", "cache", "on", ">p@ss", "~metricache:*", "+@read", "+@write", "+@connection").Err())
 			s := w.serve("--redis-url=rediss://cache:p%40ss@"+secure+"/2", "--redis-ca-file="+gateway.CAFile, redisOnly)
 			s.ask(miss, commits(1, 5, rig.Period, rig.Peer))
+			w.eventually("it declines to write blindly", func() bool { return s.count("metricache_dropped_writes_total", "no_info") == 10 })
+			w.must(server.client.Do(t.Context(), "acl", "setuser", "cache", "+info").Err())
 			s.awaitHit(commits(1, 5, rig.Period, rig.Peer))
 			if log := fmt.Sprint(server.client.Do(t.Context(), "acl", "log").Val()); strings.Contains(log, "reason:key") {
 				t.Errorf("a key outside the prefix was touched: %s", log)

@@ -131,6 +131,15 @@ func TestHoldsAreOwnedCappedAndNeverReadThePresent(t *testing.T) {
 	s.call(http.StatusTooManyRequests, http.MethodPost, "/v1/holds", "")
 }
 
+func TestHoldNeverShowsWhatARowPolicyHides(t *testing.T) {
+	w := &world{T: t, database: "policed", catalog: catalogFile}
+	w.must(sample.Load(t.Context(), clickhouse, w.database, 3, 62, lastDay))
+	s := w.serve(w.miniredis(), w.holdsFlag(), "--clickhouse-user=filtered")
+	held := s.with(holdHeader, s.hold(""))
+	held.expect(http.StatusBadRequest, commits(1, 1, rig.Period), "row policy")
+	held.ask(miss, rig.Request(sample.People(1, 1), september, rig.Metric("support.tickets", rig.Period)))
+}
+
 func TestLaggingHoldAdvancesByItselfAndSaysSo(t *testing.T) {
 	w := newWorld(t)
 	s, request := w.serve(w.miniredis(), w.holdsFlag()), commits(1, 2, rig.Period)

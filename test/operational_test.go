@@ -276,6 +276,9 @@ func TestCursorIsBoundAndExpiresExceptUnderAHold(t *testing.T) {
 	if got := held.expect(http.StatusOK, second, `"next_cursor":null`); !bytes.Equal(got.Body, before.Body) {
 		t.Error("the page differs under the hold")
 	}
+	front.on(epochQuery, answer(http.StatusInternalServerError, "down"))
+	s.ask(bypass+"epoch_unavailable", paged(ids[:9], daily, 5000, ""))
+	s.expect(http.StatusInternalServerError, second, "needs epochs")
 	w.editCatalog("source_ref: code_observations", "observation_sql: SELECT * FROM code_observations")
 	w.serve().expect(http.StatusBadRequest, paged(ids, daily, 5000, ""), "has no epoch")
 }

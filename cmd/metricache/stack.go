@@ -104,7 +104,7 @@ func (s *stack) openCache() (err error) {
 		URL: s.RedisURL, CAFile: s.RedisCAFile, Prefix: s.RedisPrefix, TTL: s.TTL, Memory: int(s.Memory - s.Memory/replyShare),
 		Timeout: s.RedisTimeout, ChunkKeys: s.RedisChunkKeys, ReadBytes: int(s.RedisReadBytes), EntryBytes: int(s.RedisEntryBytes),
 		PipelineBytes: int(s.RedisPipelineBytes), Writers: s.RedisWriters, Budget: int(s.RedisBudget),
-		Breakers: s.breakers, Registry: s.registry,
+		Breakers: s.breakers, Log: s.log, Registry: s.registry,
 	})
 	return blame("--redis-url", err)
 }

@@ -21,7 +21,7 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "Most requests read a relation that has no epoch. Run metricache doctor."}
       - alert: MetricacheRedisHasNoRoom
-        expr: sum(rate(metricache_dropped_writes_total{reason=~"redis_full|budget"}[15m])) > 0
+        expr: sum(rate(metricache_dropped_writes_total{reason=~"redis_full|budget|no_info"}[15m])) > 0
         for: 1h
         labels: {severity: warning}
         annotations: {summary: "Writes are dropped to protect Redis. Lower --ttl, or give it more room."}

@@ -13,6 +13,11 @@
       <profile>default</profile>
       <grants><query>GRANT SELECT ON system.*</query></grants>
     </no_tables>
+    <filtered>
+      <password/>
+      <profile>default</profile>
+      <databases><policed><code_observations><filter>value > 3</filter></code_observations></policed></databases>
+    </filtered>
     <holder>
       <password/>
       <profile>default</profile>

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync/atomic"
 
 	"github.com/metricache/metricache/fragment"
 	"github.com/metricache/metricache/limit"
@@ -24,6 +25,9 @@ type Origin struct {
 	Client   *Client
 	Compiler query.Compiler
 	Queries  *limit.Fair
+
+	// optional is the memory of the populations being built that a request could do without.
+	optional atomic.Int64
 }
 
 // Compute runs as few queries as the wants allow, side by side. It runs them
@@ -85,6 +89,10 @@ func (o *Origin) gather(ctx context.Context, call fragment.Call) ([]population.R
 			if at < 0 {
 				at = len(wants)
 				wants, builders = append(wants, basis), append(builders, population.NewBuilder(basis.View, maxRows, maxBytes))
+				if want.IDs == nil && want.View.Kind != metric.PeriodView && want.View.Kind != metric.CohortsView {
+					builders[at].Shared = &o.optional
+				}
+				defer builders[at].Release()
 			}
 			uses[i] = append(uses[i], at)
 		}
@@ -95,7 +103,7 @@ func (o *Origin) gather(ctx context.Context, call fragment.Call) ([]population.R
 	tables, errs := make([]population.Table, len(wants)), make([]error, len(wants))
 	for i := range builders {
 		tables[i], errs[i] = builders[i].Table()
-		builders[i] = nil
+		builders[i].Release()
 	}
 	readouts, failures := make([]population.Readout, len(call.Wants)), make([]error, len(call.Wants))
 	for i, want := range call.Wants {
