@@ -92,13 +92,20 @@ func (s *scan) leadingColumns() string {
 	})
 }
 
-func (s *scan) groupBy() string {
+// groupBy returns the GROUP BY expression, and any condition that HAVING then needs.
+func (s *scan) groupBy() (by string, having []string) {
+	spell := func(set []string) string { return "(" + commas(append([]string{"entity_id"}, set...)) + ")" }
+	longest := slices.MaxFunc(s.sets, func(a, b []string) int { return len(a) - len(b) })
 	if len(s.sets) == 1 {
-		return commas(append([]string{"entity_id"}, s.sets[0]...))
+		return commas(append([]string{"entity_id"}, longest...)), nil
+	}
+	// Where each set extends another, ROLLUP aggregates the rows once and merges the results.
+	if !slices.ContainsFunc(s.sets, func(set []string) bool { return !slices.Equal(set, longest[:len(set)]) }) {
+		return "ROLLUP" + spell(longest), []string{"grouping(entity_id) = 0"}
 	}
 	sets := make([]string, len(s.sets))
 	for i, set := range s.sets {
-		sets[i] = "(" + commas(append([]string{"entity_id"}, set...)) + ")"
+		sets[i] = spell(set)
 	}
-	return "GROUPING SETS (" + commas(sets) + ")"
+	return "GROUPING SETS (" + commas(sets) + ")", nil
 }

@@ -77,11 +77,12 @@ func (s *scan) statement() *Statement {
 	slices.Sort(ids)
 	rows := s.rows(first, metrics, slices.Compact(ids))
 	mixed := slices.ContainsFunc(metrics, func(m *metric.Metric) bool { return m.Source.Key != first.Metric.Source.Key })
+	only := !slices.ContainsFunc(metrics, func(m *metric.Metric) bool { return !slices.Equal(m.Measures, first.Metric.Measures[:1]) })
 
 	var having []string
 	totals, points := make([][]string, len(s.wants)), make([][]string, len(s.wants))
 	for i, want := range s.wants {
-		o := observations{want.View.Metric, s.filters(want.View)}
+		o := observations{want.View.Metric, s.filters(want.View), only}
 		if mixed {
 			o.conditions = append(o.conditions, "source_key = "+literal(o.metric.Source.Key))
 		}
@@ -95,8 +96,9 @@ func (s *scan) statement() *Statement {
 		s.outputs[i].Totals, s.outputs[i].Points = s.grouping(totals[i]), s.grouping(points[i])
 	}
 	selected := strings.Join(append([]string{s.leadingColumns()}, s.columns...), ",\n  ")
-	sql := s.with() + "SELECT " + selected + "\n" + rows + "\nGROUP BY " + s.groupBy()
-	if having != nil {
+	by, groupings := s.groupBy()
+	sql := s.with() + "SELECT " + selected + "\n" + rows + "\nGROUP BY " + by
+	if having = append(having, groupings...); having != nil {
 		sql += "\nHAVING " + and(having)
 	}
 	return &Statement{

@@ -15,6 +15,7 @@ import (
 type builder struct {
 	params      []Param
 	expressions []string
+	expected    []Relation
 }
 
 func (b *builder) param(kind string, list bool, values ...string) string {
@@ -86,6 +87,10 @@ func (c Compiler) scope(b *builder, relation Relation, tenant string, entityType
 		where = append(where, "tenant_id = "+b.param("String", false, tenant))
 	}
 	where = append(where, "entity_type = "+literal(string(entityType)))
+	if slices.Contains(b.expected, relation) { // once in a statement is enough
+		return where
+	}
+	b.expected = append(b.expected, relation)
 	expected := c.Expect[relation]
 	for _, table := range slices.SortedFunc(maps.Keys(expected), func(a, b Relation) int { return strings.Compare(a.SQL(), b.SQL()) }) {
 		where = append(where, "NOT throwIf((SELECT count() FROM system.tables WHERE database = "+literal(table.Database)+

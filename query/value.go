@@ -12,12 +12,17 @@ type observations struct {
 	metric *metric.Metric
 	// conditions single them out, beside the measure.
 	conditions []string
+	// only says that the scan reads no other measure.
+	only bool
 }
 
 func (o observations) where(measures []string, more ...string) string {
 	test := "measure_key IN " + literals(measures)
 	if len(measures) == 1 {
 		test = "measure_key = " + literal(measures[0])
+	}
+	if o.only {
+		test = "1"
 	}
 	return and(append(append([]string{test}, o.conditions...), more...))
 }

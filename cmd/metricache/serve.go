@@ -40,7 +40,7 @@ func (c *serveCommand) Run(parsed *kong.Context) error {
 	background, stopBackground := context.WithCancel(context.Background())
 	if os.Getenv("GOMEMLIMIT") == "" && os.Getenv("GOGC") == "" {
 		debug.SetMemoryLimit(int64(c.Memory) + workingMemory)
-		debug.SetGCPercent(300) // the limit bounds a large heap, and a small one need not be collected so often
+		debug.SetGCPercent(200) // the limit bounds a large heap, and a small one need not be collected so often
 	}
 	s := newStack(&c.Config)
 	defer s.close()

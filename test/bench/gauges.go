@@ -36,7 +36,7 @@ OPTIMIZE TABLE sandbox_observations FINAL`, sample.Tenant, sample.Person(0)[:24]
 
 	var ratios []float64
 	var ours, theirs time.Duration
-	for range 3 {
+	for range 5 {
 		reply := must(s.Post(b.ctx, rig.Request(sample.People(1, entities), metric.Days(day, day).Span(),
 			rig.Metric("sandbox.cpu_mean", `{"view":"timeseries","bucket":"hour"}`)), "X-Tenant-ID", sample.Tenant))
 		began := time.Now()
@@ -47,7 +47,7 @@ OPTIMIZE TABLE sandbox_observations FINAL`, sample.Tenant, sample.Person(0)[:24]
 	}
 	slices.Sort(ratios)
 	fmt.Printf("\nA day of 1 Hz samples for 100 entities, averaged into hours: %d ms through metricache with no cache, %d ms fetched and aligned in Go.\n", ours.Milliseconds(), theirs.Milliseconds())
-	b.target("gauges: hourly means", "× as fast as aligning in Go", ratios[1], "at least", 5)
+	b.target("gauges: hourly means", "× as fast as aligning in Go", ratios[2], "at least", 5)
 }
 
 type hourly [24]struct{ sum, count float64 }
