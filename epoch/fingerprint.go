@@ -141,7 +141,7 @@ func (r *Reader) epoch(relation Relation, read tables, depth int) *Epoch {
 }
 
 var (
-	partitionedByDate = regexp.MustCompile("ENGINE = (Replicated|Shared)?MergeTree(\\(.*?\\))? PARTITION BY ([^']*?) (PRIMARY KEY|ORDER BY) ")
+	partitionedByDate = regexp.MustCompile(`ENGINE = (Replicated|Shared)?MergeTree(\(.*?\))? PARTITION BY ([^']*?) (PRIMARY KEY|ORDER BY) `)
 	dateColumn        = regexp.MustCompile("[( ]`metric_date` Date[ ,)]")
 	dateName          = regexp.MustCompile(`\bmetric_date\b`)
 )

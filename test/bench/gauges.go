@@ -18,15 +18,17 @@ import (
 )
 
 // measureGauges averages a day of 1 Hz samples for 100 entities into hours: in ClickHouse through us, and in Go.
-func (b *bench) measureGauges() {
+func (b *bench) measureGauges(idType string) {
 	const gauges, entities = "bench_gauges", 100
 	day := time.Date(2026, 10, 1, 0, 0, 0, 0, time.UTC)
 	check(sample.Load(b.ctx, b.clickhouse, gauges, 1, 1, day))
 	defer b.sql("DROP DATABASE " + gauges + " SYNC")
-	check(b.clickhouse.Script(b.ctx, gauges, fmt.Sprintf(`TRUNCATE sandbox_observations;
-INSERT INTO sandbox_observations SELECT '%s', 'sandbox', 'person', concat('%s', leftPad(toString(1 + intDiv(number, 86400)), 12, '0')),
-  '2026-10-01', toDateTime('2026-10-01', 'UTC') + number %% 86400, 'cpu', sipHash64(number) %% 10000 / 100, NULL, [] FROM numbers(%d * 86400);
-OPTIMIZE TABLE sandbox_observations FINAL`, sample.Tenant, sample.Person(0)[:24], entities)))
+	check(b.clickhouse.Script(b.ctx, gauges, fmt.Sprintf(`CREATE OR REPLACE TABLE sandbox_observations (tenant_id %[4]s, source_key LowCardinality(String), entity_type LowCardinality(String),
+  entity_id %[4]s, metric_date Date, observed_at Nullable(DateTime64(3)), measure_key LowCardinality(String), value Nullable(Float64))
+ENGINE = MergeTree PARTITION BY toYYYYMM(metric_date) ORDER BY (tenant_id, source_key, entity_type, entity_id, measure_key, metric_date);
+INSERT INTO sandbox_observations SELECT '%[1]s', 'sandbox', 'person', concat('%s', leftPad(toString(1 + intDiv(number, 86400)), 12, '0')),
+  '2026-10-01', toDateTime('2026-10-01', 'UTC') + number %% 86400, 'cpu', sipHash64(number) %% 10000 / 100 FROM numbers(%d * 86400);
+OPTIMIZE TABLE sandbox_observations FINAL`, sample.Tenant, sample.Person(0)[:24], entities, idType)))
 	file := filepath.Join(b.dir, "gauges.yaml")
 	check(os.WriteFile(file, sample.Catalog, 0o600))
 	s := must(rig.Serve(b.ctx, b.binary, "--auth=header", "--catalog="+file, "--clickhouse-url=clickhouse://"+b.clickhouse.Native+"/"+gauges))
@@ -46,8 +48,9 @@ OPTIMIZE TABLE sandbox_observations FINAL`, sample.Tenant, sample.Person(0)[:24]
 		check(sameMeans(reply.Body, hours))
 	}
 	slices.Sort(ratios)
-	fmt.Printf("\nA day of 1 Hz samples for 100 entities, averaged into hours: %d ms through metricache with no cache, %d ms fetched and aligned in Go.\n", ours.Milliseconds(), theirs.Milliseconds())
-	b.target("gauges: hourly means", "× as fast as aligning in Go", ratios[2], "at least", 5)
+	fmt.Printf("\nA day of 1 Hz samples for 100 entities with %s ids, averaged into hours: %d ms through metricache with no cache, %d ms fetched and aligned in Go.\n",
+		idType, ours.Milliseconds(), theirs.Milliseconds())
+	b.target("gauges: hourly means, `"+idType+"` ids", "× as fast as aligning in Go", ratios[2], "at least", 5)
 }
 
 type hourly [24]struct{ sum, count float64 }

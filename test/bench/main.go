@@ -95,7 +95,7 @@ func main() {
 		"chart":      func() { b.measureScreen("chart", b.screens.chart, 0.49, 0) },
 		"latency":    b.measureLatency,
 		"maintained": b.measureMaintained,
-		"gauges":     b.measureGauges,
+		"gauges":     func() { b.measureGauges("LowCardinality(String)"); b.measureGauges("String") },
 	}
 	for part := range strings.SplitSeq(*only, ",") {
 		if parts[part] == nil {
