@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [shared]
+  build-tags: [shared, release]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, gocritic, intrange, misspell, nolintlint, unconvert, unparam, usestdlibvars]

@@ -35,6 +35,7 @@ type Reader struct {
 	mu      sync.Mutex
 	next    *reading // not yet begun
 	running bool
+	sick    error // why the last reading failed, if it was slow to or the breaker is open
 
 	// Only the reading goroutine uses these.
 	logged      map[[2]string]bool // relation and reason
@@ -64,6 +65,7 @@ func NewReader(db Database, breaker *gobreaker.CircuitBreaker[struct{}], log *sl
 type Ticket struct {
 	snapshot Snapshot
 	reading  *reading
+	err      error
 }
 
 // Ready returns a ticket for a snapshot that is at hand.
@@ -98,13 +100,16 @@ func (r *Reader) Ask(relations []Relation, maxAge time.Duration) Ticket {
 		r.running = true
 		go r.run()
 	}
+	if r.sick != nil { // the reading goes ahead as a probe, and nobody waits for it
+		return Ticket{err: r.sick}
+	}
 	return Ticket{reading: r.next}
 }
 
 // Wait returns the snapshot, which holds at least the relations asked for.
 func (t Ticket) Wait(ctx context.Context) (Snapshot, error) {
 	if t.reading == nil {
-		return t.snapshot, nil
+		return t.snapshot, t.err
 	}
 	select {
 	case <-t.reading.done:
@@ -148,6 +153,11 @@ func (r *Reader) run() {
 			current.snapshot, err = r.read(slices.Collect(maps.Keys(current.relations)))
 			return
 		})
+		r.mu.Lock()
+		if r.sick = nil; time.Since(began) > readTimeout/2 || r.breaker.State() != gobreaker.StateClosed {
+			r.sick = current.err
+		}
+		r.mu.Unlock()
 		close(current.done)
 		// Under load, a short pause lets more requests share the next reading, and gives ClickHouse a rest.
 		if current.askers >= crowd {

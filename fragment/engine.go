@@ -42,7 +42,7 @@ type Engine struct {
 	Options
 	flights flights
 	demand  *otter.Cache[string, demand] // by the population's key
-	flying  sync.WaitGroup
+	flying  sync.RWMutex                 // read-locked by each flight
 	counts  counts
 }
 
@@ -56,11 +56,12 @@ func New(o Options) *Engine {
 	}
 }
 
-// Settle waits until what has been computed is handed to the cache, or ctx ends. No request may begin after it.
+// Settle waits until what has been computed is handed to the cache, or ctx ends.
 func (e *Engine) Settle(ctx context.Context) {
 	landed := make(chan struct{})
 	go func() {
-		e.flying.Wait()
+		e.flying.Lock()
+		defer e.flying.Unlock()
 		close(landed)
 	}()
 	_ = wait(ctx, landed)

@@ -28,9 +28,9 @@ func (r *run) fill(ctx context.Context, missing []*slot) error {
 	if own == nil {
 		cancel()
 	} else {
-		engine, plan, refresh := r.Engine, r.Plan, r.Refresh
-		call := Call{Request: plan.Request, Header: r.Header, Epochs: r.epochs, Hold: r.Hold, Background: r.background, PopulationBytes: r.PopulationBytes}
-		r.flying.Go(func() { engine.fly(detached, own, plan, call, refresh) })
+		call := Call{Request: r.Plan.Request, Header: r.Header, Epochs: r.epochs, Hold: r.Hold, Background: r.background, PopulationBytes: r.PopulationBytes}
+		r.flying.RLock()
+		go r.fly(detached, own, r.Plan, call, r.Refresh)
 		if err := r.await(ctx, own, len(all) == 1); err != nil {
 			return err
 		}
@@ -88,6 +88,7 @@ func (r *run) await(ctx context.Context, own *flight, alone bool) error {
 
 // fly computes a flight's slots and stores them if the epochs have not moved.
 func (e *Engine) fly(ctx context.Context, f *flight, plan *Plan, call Call, refresh bool) {
+	defer e.flying.RUnlock()
 	defer e.flights.land(f)
 	var entries []cache.Entry
 	if call.Epochs != nil {

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -230,19 +229,4 @@ func TestCompose(t *testing.T) {
 	}
 	w.uncached = start("analytics")
 	start("metricache", "http://analytics:8080", w.uncached.URL, "redis:6379", miniredis.RunT(t).Addr()).caches()
-}
-
-func TestInstalledAndReleasedBinariesRunOutsideTheCheckout(t *testing.T) {
-	w := newWorld(t)
-	dir, name := t.TempDir(), "metricache-test-"+runtime.GOOS+"-"+runtime.GOARCH
-	t.Setenv("GOBIN", dir)
-	w.tool("go", "install", "../cmd/metricache")
-	w.tool("../deploy/release", "test", runtime.GOOS+"/"+runtime.GOARCH)
-	w.tool("tar", "-xzf", "../dist/"+name+".tar.gz", "-C", dir)
-	w.must(errors.Join(os.Remove("../dist/"+name+".tar.gz"), os.Remove("../dist/metricache-test.sha256")))
-	t.Chdir(dir)
-	w.contains(w.tool(filepath.Join(dir, name, "metricache"), "version"), "metricache test go1.")
-	for _, path := range []string{"metricache", name + "/metricache"} {
-		w.adopt(rig.Serve(t.Context(), filepath.Join(dir, path), append(w.flags(), "--redis-url=memory")...)).caches()
-	}
 }

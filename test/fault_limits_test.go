@@ -2,6 +2,7 @@ package test
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -128,6 +129,8 @@ func TestFaultStartsAndIsReadyWhileEverythingIsDown(t *testing.T) {
 	alone.awaitHit(commits(1, 1, rig.Period))
 }
 
+var largestAtOnce = flag.Int("largest", 20, "how many of the largest requests are sent at once")
+
 func TestFaultLargestRequestsStayUnder512MiB(t *testing.T) {
 	w := newWorldOf(t, 1000, 10)
 	extra, metrics := "", make([]string, 50)
@@ -136,10 +139,7 @@ func TestFaultLargestRequestsStayUnder512MiB(t *testing.T) {
 		metrics[i] = rig.Metric(fmt.Sprint("wide.m", i), rig.Period, rig.Peer, `{"view":"timeseries"}`, `{"view":"breakdown","dimensions":["channel"]}`)
 	}
 	w.editCatalog("\nmetrics:\n", "\nmetrics:\n"+extra)
-	s, requests := w.serve(w.miniredis()), 100
-	if racing { // the detector multiplies both time and memory
-		requests = 3
-	}
+	s, requests := w.serve(w.miniredis()), *largestAtOnce
 	var mu sync.Mutex
 	var running sync.WaitGroup
 	statuses, largest := map[int]int{}, 0

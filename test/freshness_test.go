@@ -230,3 +230,19 @@ func TestFailedEpochReadsBypassUntilTheyRecover(t *testing.T) {
 		t.Errorf("want one line for each change of state:\n%s", log)
 	}
 }
+
+func TestFaultFrozenEpochReadsCostOnlyTheFirstRequest(t *testing.T) {
+	w := newWorld(t)
+	front, flag := w.clickhouseFront()
+	s, _ := w.sidecar(flag)
+	arrived, release := front.stall(epochQuery)
+	defer release()
+	for range 10 {
+		s.ask(bypass+"epoch_unavailable", commits(1, 2, rig.Period))
+	}
+	if len(arrived) > 4 {
+		t.Errorf("10 requests waited for %d readings", len(arrived))
+	}
+	release()
+	s.awaitHit(commits(1, 2, rig.Period))
+}
