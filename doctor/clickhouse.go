@@ -25,18 +25,10 @@ func isError(err error, names ...string) bool {
 	return ok && slices.Contains(names, codes[exception.Code])
 }
 
-func column(ctx context.Context, client *warehouse.Client, sql string, params ...driver.NamedValue) (values []string, err error) {
-	err = client.Query(ctx, "doctor", sql, params, func(rows driver.Rows) error {
-		values = append(values, "")
-		return rows.Scan(&values[len(values)-1])
-	})
-	return values, err
-}
-
 // ClickHouse checks the connection, then each relation of the catalog, then each source's SQL.
 func (r *Report) ClickHouse(ctx context.Context, origin *warehouse.Origin, epochs *epoch.Reader, catalog *metric.Catalog, policy metric.Policy) {
 	client := origin.Client
-	version, err := column(ctx, client, "SELECT version()")
+	version, err := client.Texts(ctx, "doctor", "SELECT version()")
 	switch {
 	case isError(err, "login"):
 		r.Fail("ClickHouse", "the password is wrong, or there is no user "+client.User, "set --clickhouse-user and --clickhouse-password")
@@ -80,10 +72,10 @@ var (
 
 func (r *Report) relation(ctx context.Context, origin *warehouse.Origin, relation query.Relation, e *epoch.Epoch) (readable bool) {
 	name, client := epoch.Relation(relation).String(), origin.Client
-	_, err := column(ctx, client, "SELECT '' FROM (SELECT * FROM "+relation.SQL()+") LIMIT 0")
+	_, err := client.Texts(ctx, "doctor", "SELECT '' FROM (SELECT * FROM "+relation.SQL()+") LIMIT 0")
 	var columns []string
 	if err == nil {
-		columns, err = column(ctx, client, "SELECT name FROM system.columns WHERE database = {database:String} AND table = {table:String}",
+		columns, err = client.Texts(ctx, "doctor", "SELECT name FROM system.columns WHERE database = {database:String} AND table = {table:String}",
 			driver.NamedValue{Name: "database", Value: relation.Database}, driver.NamedValue{Name: "table", Value: relation.Name})
 	}
 	needed := observationColumns

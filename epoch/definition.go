@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 )
 
 // definition is what a relation's DDL says about where its content comes from.
@@ -99,7 +97,7 @@ func (r *Reader) computedOnRead(ctx context.Context, table Relation, ddl string)
 			changing, err := r.changingFunction(ctx, called)
 			var lacking []string
 			if changing != "" || err != nil {
-				lacking, err = r.texts(ctx, "SELECT name FROM system.parts_columns WHERE active AND NOT startsWith(name, 'patch-') AND database = "+literal(table.Database)+
+				lacking, err = r.db.Texts(ctx, "views", "SELECT name FROM system.parts_columns WHERE active AND NOT startsWith(name, 'patch-') AND database = "+literal(table.Database)+
 					" AND table = "+literal(table.Name)+" GROUP BY name HAVING countIf(column = "+literal(match[1])+") = 0 LIMIT 1")
 			}
 			if err != nil {
@@ -130,7 +128,7 @@ var (
 
 // analyse lists the relations that a view reads and the functions that it calls.
 func (r *Reader) analyse(ctx context.Context, view Relation, ddl string) (reads []Relation, functions []string, err error) {
-	rows, err := r.texts(ctx, "SELECT arrayJoin([create_table_query, as_select]) FROM system.tables WHERE database = "+literal(view.Database)+" AND name = "+literal(view.Name))
+	rows, err := r.db.Texts(ctx, "views", "SELECT arrayJoin([create_table_query, as_select]) FROM system.tables WHERE database = "+literal(view.Database)+" AND name = "+literal(view.Name))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -140,7 +138,7 @@ func (r *Reader) analyse(ctx context.Context, view Relation, ddl string) (reads 
 	// The tree as written has every call; the resolved one has the tables. Later passes would drop some of both.
 	var tree string
 	for _, passes := range []string{"run_passes = 0", "passes = 1"} {
-		lines, err := r.texts(ctx, "EXPLAIN QUERY TREE "+passes+" "+rows[1])
+		lines, err := r.db.Texts(ctx, "views", "EXPLAIN QUERY TREE "+passes+" "+rows[1])
 		if err != nil {
 			return nil, nil, err
 		}
@@ -161,7 +159,7 @@ func (r *Reader) analyse(ctx context.Context, view Relation, ddl string) (reads 
 // changingFunction returns one of functions that ClickHouse does not vouch for as deterministic, if any.
 func (r *Reader) changingFunction(ctx context.Context, functions []string) (string, error) {
 	// arrayJoin is listed because it changes the number of rows, not because its result varies.
-	changing, err := r.texts(ctx, "SELECT name FROM system.functions WHERE name = 'groupArraySample' OR "+
+	changing, err := r.db.Texts(ctx, "views", "SELECT name FROM system.functions WHERE name = 'groupArraySample' OR "+
 		"NOT is_aggregate AND NOT ifNull(deterministic, 0) AND 'arrayJoin' NOT IN (name, alias_to)")
 	for _, name := range functions {
 		if slices.ContainsFunc(changing, func(known string) bool { return strings.EqualFold(known, name) }) {
@@ -169,12 +167,4 @@ func (r *Reader) changingFunction(ctx context.Context, functions []string) (stri
 		}
 	}
 	return "", err
-}
-
-func (r *Reader) texts(ctx context.Context, sql string) (texts []string, err error) {
-	err = r.db.Query(ctx, "views", sql, nil, func(row driver.Rows) error {
-		texts = append(texts, "")
-		return row.Scan(&texts[len(texts)-1])
-	})
-	return texts, err
 }

@@ -13,9 +13,10 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 )
 
-// Database runs a query and calls row for each of its rows.
+// Database runs queries. Query calls row for each row, and Texts returns the values of one String column.
 type Database interface {
 	Query(ctx context.Context, purpose, sql string, params []driver.NamedValue, row func(driver.Rows) error) error
+	Texts(ctx context.Context, purpose, sql string, params ...driver.NamedValue) ([]string, error)
 }
 
 // A table's UUID misses every write in place. Row totals, modification times

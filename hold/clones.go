@@ -1,10 +1,10 @@
 package hold
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -107,21 +107,16 @@ func (k *Keeper) clone(ctx context.Context, relation epoch.Relation, e *epoch.Ep
 	if e.Uncacheable != "" {
 		return table{Relation: relation, Problem: "its content has no epoch"}, nil
 	}
-	var engine string
-	err := k.Client.Query(ctx, "holds", "SELECT engine_full FROM system.tables WHERE database = {database:String} AND name = {name:String} AND engine LIKE '%MergeTree'",
-		[]driver.NamedValue{{Name: "database", Value: relation.Database}, {Name: "name", Value: relation.Name}}, func(row driver.Rows) error { return row.Scan(&engine) })
-	if err != nil || engine == "" {
+	engine, err := k.Client.Texts(ctx, "holds", "SELECT engine_full FROM system.tables WHERE database = {database:String} AND name = {name:String} AND engine LIKE '%MergeTree'",
+		driver.NamedValue{Name: "database", Value: relation.Database}, driver.NamedValue{Name: "name", Value: relation.Name})
+	if err != nil || len(engine) == 0 {
 		return table{Relation: relation, Problem: "it is a view, not a table"}, err
 	}
 	settings := "max_bytes_to_merge_at_max_space_in_pool = 0, max_number_of_merges_with_ttl_in_pool = 0"
-	if _, own, ok := strings.Cut(engine, " SETTINGS "); ok { // its parts need its granularity and its disks
+	if _, own, ok := strings.Cut(engine[0], " SETTINGS "); ok { // its parts need its granularity and its disks
 		settings = own + ", " + settings
 	}
 	source := query.Relation(relation).SQL()
-	before, err := k.count(ctx, source)
-	if err != nil {
-		return table{}, err
-	}
 	err = k.Client.Exec(ctx, "holds", fmt.Sprintf("CREATE TABLE %s CLONE AS %s ENGINE = MergeTree SETTINGS %s COMMENT '%s'",
 		k.qualified(name), source, settings, cloneComment))
 	if warehouse.IsUnsupported(err) {
@@ -131,28 +126,31 @@ func (k *Keeper) clone(ctx context.Context, relation epoch.Relation, e *epoch.Ep
 	if err != nil {
 		return table{}, err
 	}
-	// A row policy does not follow a table to its clone. Counting shows one without any further grant.
-	cloned, cloneErr := k.count(ctx, k.qualified(name))
-	after, err := k.count(ctx, source)
-	if cloned > max(before, after) {
-		return table{Relation: relation, Problem: "a row policy hides rows that its clone would show"}, cmp.Or(cloneErr, err)
+	if more, err := k.showsMore(ctx, k.qualified(name), source); more || err != nil {
+		return table{Relation: relation, Problem: "a row policy or a setting may hide rows that its clone would show"}, err
 	}
-	return table{Relation: relation, Clone: name, Epoch: e}, cmp.Or(cloneErr, err)
+	return table{Relation: relation, Clone: name, Epoch: e}, nil
 }
 
-func (k *Keeper) count(ctx context.Context, table string) (rows uint64, err error) {
-	err = k.Client.Query(ctx, "holds", "SELECT count() FROM "+table, nil, func(row driver.Rows) error { return row.Scan(&rows) })
-	return rows, err
+var hidesRows = regexp.MustCompile(`(?i)filter|final`)
+
+// showsMore reports whether a clone could show rows that its source hides, since
+// neither a row policy nor FINAL follows a table to its clone. A plan shows both
+// with no further grant, and unlike a count it is not fooled by writes meanwhile.
+func (k *Keeper) showsMore(ctx context.Context, clone, source string) (bool, error) {
+	steps, err := k.Client.Texts(ctx, "holds", "EXPLAIN actions = 1, description = 0 SELECT 1 FROM "+source)
+	if plan := strings.Join(steps, "\n"); err != nil || strings.Contains(plan, "ReadFromMergeTree") {
+		return hidesRows.MatchString(plan), err
+	}
+	// The plan for a source with nothing to read says nothing, so only an empty clone is safe.
+	rows, err := k.Client.Texts(ctx, "holds", "SELECT '' FROM "+clone+" LIMIT 1")
+	return len(rows) > 0, err
 }
 
 // sweep drops the clones that no hold has. It lists them before it reads the holds; see take.
 func (k *Keeper) sweep(ctx context.Context) (left int, err error) {
-	var clones []string
-	err = k.Client.Query(ctx, "holds", "SELECT name FROM system.tables WHERE database = {database:String} AND startsWith(name, '"+clonePrefix+"') AND comment = '"+cloneComment+"'",
-		[]driver.NamedValue{{Name: "database", Value: k.Database}}, func(row driver.Rows) error {
-			clones = append(clones, "")
-			return row.Scan(&clones[len(clones)-1])
-		})
+	clones, err := k.Client.Texts(ctx, "holds", "SELECT name FROM system.tables WHERE database = {database:String} AND startsWith(name, '"+clonePrefix+"') AND comment = '"+cloneComment+"'",
+		driver.NamedValue{Name: "database", Value: k.Database})
 	if err != nil || len(clones) == 0 {
 		return 0, err
 	}

@@ -134,10 +134,16 @@ func TestHoldsAreOwnedCappedAndNeverReadThePresent(t *testing.T) {
 func TestHoldNeverShowsWhatARowPolicyHides(t *testing.T) {
 	w := &world{T: t, database: "policed", catalog: catalogFile}
 	w.must(sample.Load(t.Context(), clickhouse, w.database, 3, 62, lastDay))
-	s := w.serve(w.miniredis(), w.holdsFlag(), "--clickhouse-user=filtered")
-	held := s.with(holdHeader, s.hold(""))
-	held.expect(http.StatusBadRequest, commits(1, 1, rig.Period), "row policy")
-	held.ask(miss, rig.Request(sample.People(1, 1), september, rig.Metric("support.tickets", rig.Period)))
+	w.sql("TRUNCATE build_observations")
+	front, flag := w.clickhouseFront()
+	s := w.serve(w.miniredis(), w.holdsFlag(), flag, "--clickhouse-user=filtered")
+	for _, meanwhile := range []string{"SELECT 1", "INSERT INTO code_observations (value) SELECT 9 FROM numbers(10000)", "TRUNCATE code_observations"} {
+		front.on("CLONE AS `policed`.`code_observations`", rewrite(func(_ call, body string) string { w.sql(meanwhile); return body }))
+		held := s.with(holdHeader, s.hold(""))
+		held.expect(http.StatusBadRequest, commits(1, 1, rig.Period), "row policy")
+		held.correct(rig.Request(sample.People(1, 1), september, rig.Metric("support.tickets", rig.Period)))
+		held.correct(rig.Request(nil, september, rig.Metric("builds.runs", rig.Period)))
+	}
 }
 
 func TestLaggingHoldAdvancesByItselfAndSaysSo(t *testing.T) {

@@ -118,6 +118,15 @@ func (c *Client) Query(ctx context.Context, purpose, sql string, params []driver
 	})
 }
 
+// Texts runs a query of one String column and returns its values.
+func (c *Client) Texts(ctx context.Context, purpose, sql string, params ...driver.NamedValue) (texts []string, err error) {
+	err = c.Query(ctx, purpose, sql, params, func(row driver.Rows) error {
+		texts = append(texts, "")
+		return row.Scan(&texts[len(texts)-1])
+	})
+	return texts, err
+}
+
 // Exec runs a statement that changes something.
 func (c *Client) Exec(ctx context.Context, purpose, sql string) error {
 	return c.run(ctx, purpose, false, nil, func(ctx context.Context, _ []any) error { return c.conn.Exec(ctx, sql) })
