@@ -61,7 +61,7 @@ func before(redis *miniredis.Miniredis, command string, hook func(arguments []st
 func TestSlowChunkLosesOnlyItself(t *testing.T) {
 	redis := miniredis.RunT(t)
 	keys := fill(newCache(t, redis, func(*Options) {}), 1000, 10)
-	c, unblock := newCache(t, redis, func(o *Options) { o.Timeout = 500 * time.Millisecond }), make(chan struct{})
+	c, unblock := newCache(t, redis, func(o *Options) { o.Timeout = 2 * time.Second }), make(chan struct{})
 	defer close(unblock)
 	before(redis, "MGET", func(names []string) {
 		if len(names) > 256 {

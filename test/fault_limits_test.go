@@ -97,7 +97,7 @@ func TestFaultStopFinishesRequestsAndFlushesWrites(t *testing.T) {
 	link := w.link(redis.address)
 	link.delay.Store(int64(40 * time.Millisecond))
 	front, flag := w.clickhouseFront()
-	s, request := w.serve("--redis-url=redis://"+link.address, "--redis-timeout=2s", flag), commits(1, 5, rig.Period)
+	s, request := w.serve("--redis-url=redis://"+link.address, flag), commits(1, 5, rig.Period)
 	arrived, release := front.stall(dataQuery)
 	reply, _ := s.start(request)
 	<-arrived

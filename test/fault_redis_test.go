@@ -48,7 +48,7 @@ func TestFaultRedisOutagesFailNoRequest(t *testing.T) {
 	w.need("redis-server")
 	address := child.FreeAddress()
 	link := w.link(address)
-	s, request := w.serve("--redis-url=redis://"+link.address, redisOnly), commits(1, 5, rig.Period, weekly)
+	s, request := w.serve("--redis-url=redis://"+link.address, redisOnly, defaultRedisTimeout), commits(1, 5, rig.Period, weekly)
 	s.ask(miss, request) // Redis is down at start
 	server := w.redisAt("redis-server", address, "--save", "")
 	s.awaitHit(request)

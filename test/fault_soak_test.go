@@ -37,7 +37,7 @@ func TestFaultSoak(t *testing.T) {
 	w.sql("CREATE VIEW viewed AS SELECT * REPLACE ('viewed' AS source_key) FROM code_view")
 	redis := w.redis()
 	link := w.link(redis.address)
-	flags := []string{"--redis-url=redis://" + link.address, "--memory=8MiB"}
+	flags := []string{"--redis-url=redis://" + link.address, "--memory=8MiB", defaultRedisTimeout}
 	replicas := []*server{w.serve(flags...), w.serve(flags...)}
 
 	var finished, requests, hits atomic.Int64

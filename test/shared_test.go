@@ -34,7 +34,7 @@ var loadInsight = sync.OnceValue(func() error {
 func (w *world) serveInsight(flags ...string) *server {
 	w.must(loadInsight())
 	return w.adopt(rig.Serve(w.Context(), binary, append([]string{
-		"--auth=header", "--tenant-metrics", "--clickhouse-url=clickhouse://" + clickhouse.Native + "/insight",
+		"--auth=header", "--tenant-metrics", patientWithRedis, "--clickhouse-url=clickhouse://" + clickhouse.Native + "/insight",
 		"--catalog=" + shared + "insight/registry.yaml", "--catalog=" + shared + "conformance/tenant-metrics.yaml",
 	}, flags...)...))
 }

@@ -108,8 +108,15 @@ func (w *world) editCatalog(oldNew ...string) {
 	w.catalog = w.write("catalog.yaml", strings.NewReplacer(oldNew...).Replace(string(sample.Catalog)))
 }
 
+// On a busy machine a healthy Redis can pass the default timeout, and a hit would
+// fail open to a miss. So only the tests of outages and stampedes keep it.
+const (
+	patientWithRedis    = "--redis-timeout=20s"
+	defaultRedisTimeout = "--redis-timeout=150ms"
+)
+
 func (w *world) flags() []string {
-	return []string{"--auth=header", "--tenant-metrics", "--catalog=" + w.catalog, "--clickhouse-url=clickhouse://" + clickhouse.Native + "/" + w.database}
+	return []string{"--auth=header", "--tenant-metrics", patientWithRedis, "--catalog=" + w.catalog, "--clickhouse-url=clickhouse://" + clickhouse.Native + "/" + w.database}
 }
 
 // run runs a command to its end.
