@@ -111,7 +111,7 @@ func (e *Engine) fly(ctx context.Context, f *flight, plan *Plan, call Call, refr
 		e.counts.discarded.WithLabelValues(string(f.unverified)).Inc()
 	}
 	for _, s := range slots {
-		if s.key != "" && f.shareable() {
+		if s.key != "" && f.shareable() && !slices.Equal(s.fragment, NoPopulationYet) {
 			entries = append(entries, cache.Entry{Key: s.key, Value: s.fragment})
 		}
 	}

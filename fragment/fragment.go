@@ -23,8 +23,12 @@ const (
 	noPopulationKind = 'b'
 )
 
-// NoPopulation stands for a population that cannot be had, as when it would take too much memory.
-var NoPopulation = pack(noPopulationKind, nil, nil)
+var (
+	// NoPopulation stands for a population that cannot be had, as when it would take too much memory.
+	NoPopulation = pack(noPopulationKind, nil, nil)
+	// NoPopulationYet stands for one that a later try may get. It is never stored.
+	NoPopulationYet = pack(noPopulationKind, nil, []byte("yet"))
+)
 
 // Result holds a row or a view as JSON, or a population. An empty body says
 // that the entity has no row. extras may be nil.

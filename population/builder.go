@@ -12,12 +12,16 @@ import (
 	"github.com/metricache/metricache/metric"
 )
 
-// ErrTooBig says that a table outgrew its limit in bytes.
-var ErrTooBig = errors.New("the result outgrew its memory limit")
+var (
+	// ErrTooBig says that a table outgrew its limit in bytes.
+	ErrTooBig = errors.New("the result outgrew its memory limit")
+	// ErrCrowded says that other builders had the memory that this one needed.
+	ErrCrowded = errors.New("too many populations are being built at once")
+)
 
 // Builder collects a view's series in any order. Past a limit it drops them all.
 type Builder struct {
-	// Shared, if set, counts the memory of all builders that share it. Past sharedBytes, this one gives ErrTooBig.
+	// Shared, if set, counts the memory of all builders that share it. It is limited to SharedBytes.
 	Shared *atomic.Int64
 	taken  int64
 
@@ -74,8 +78,8 @@ func (b *Builder) Series(id string, rank int, group []string) []float64 {
 		b.Fail(metric.TooLarge)
 		return nil
 	}
-	if b.bytes > b.maxBytes || !b.take(seriesOverhead+2*len(b.scratch)+8*b.width) {
-		b.Fail(ErrTooBig)
+	if err := b.take(seriesOverhead + 2*len(b.scratch) + 8*b.width); err != nil {
+		b.Fail(err)
 		return nil
 	}
 	values := slices.Repeat([]float64{Null}, b.width)
@@ -86,14 +90,21 @@ func (b *Builder) Series(id string, rank int, group []string) []float64 {
 // seriesOverhead is about what a series takes while it is collected, beside its head and its floats.
 const seriesOverhead = 200
 
-const sharedBytes = 96 << 20
+// SharedBytes is the memory of all builders that share a count.
+const SharedBytes = 96 << 20
 
-func (b *Builder) take(bytes int) bool {
-	if b.Shared == nil {
-		return true
+func (b *Builder) take(bytes int) error {
+	var all int64
+	if b.Shared != nil {
+		b.taken, all = b.taken+int64(bytes), b.Shared.Add(int64(bytes))
 	}
-	b.taken += int64(bytes)
-	return b.Shared.Add(int64(bytes)) <= sharedBytes
+	switch {
+	case b.bytes > b.maxBytes || b.taken > SharedBytes:
+		return ErrTooBig
+	case all > SharedBytes:
+		return ErrCrowded
+	}
+	return nil
 }
 
 // Release gives back what the builder took of the shared memory.

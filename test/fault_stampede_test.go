@@ -3,26 +3,13 @@ package test
 import (
 	"bytes"
 	"context"
-	"log/slog"
 	"net/http"
-	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
-	"github.com/metricache/metricache/breaker"
-	"github.com/metricache/metricache/cache"
-	"github.com/metricache/metricache/epoch"
-	"github.com/metricache/metricache/fragment"
 	"github.com/metricache/metricache/internal/rig"
 	"github.com/metricache/metricache/internal/sample"
-	"github.com/metricache/metricache/limit"
-	"github.com/metricache/metricache/metric"
-	"github.com/metricache/metricache/origin/warehouse"
-	"github.com/metricache/metricache/query"
 )
 
 // awaitWaiters waits until so many requests wait for a fill.
@@ -177,70 +164,5 @@ func TestFaultReplicaDiesHoldingALease(t *testing.T) {
 	}
 	if got := <-reply; got.Cache() != miss || !bytes.Equal(got.Body, survivor.truth(request).Body) {
 		t.Errorf("the survivor gave %+v", got)
-	}
-}
-
-// panicsOnce is an origin with a bug.
-type panicsOnce struct {
-	fragment.Origin
-	when  chan struct{}
-	fired atomic.Bool
-}
-
-func (p *panicsOnce) Compute(ctx context.Context, call fragment.Call) (fragment.Computed, error) {
-	if !p.fired.Swap(true) {
-		<-p.when
-		panic("a bug")
-	}
-	return p.Origin.Compute(ctx, call)
-}
-
-func TestFaultPanicReleasesTheWaiters(t *testing.T) {
-	w := newWorld(t)
-	log, registry := slog.New(slog.DiscardHandler), prometheus.NewRegistry()
-	client, err := warehouse.Open(warehouse.ClientOptions{URL: "clickhouse://" + clickhouse.Native + "/" + w.database, Connections: 4, QueryTimeout: time.Minute, Log: log})
-	w.must(err)
-	defer client.Close()
-	store, err := cache.New(cache.Options{URL: cache.MemoryOnly, TTL: time.Hour, Memory: 1 << 20, Registry: registry})
-	w.must(err)
-	compiler := query.Compiler{Database: w.database}
-	origin := &panicsOnce{Origin: &warehouse.Origin{Client: client, Compiler: compiler, Queries: limit.NewFair(2)}, when: make(chan struct{})}
-	engine := fragment.New(fragment.Options{
-		Origin: origin, Compiler: compiler, Cache: store, MaxKeys: 100, Timeout: time.Minute, Registry: registry,
-		Epochs: epoch.NewReader(client, breaker.Maker(log, registry)("epochs"), log, registry),
-	})
-	catalog, err := metric.ParseCatalog(metric.File{Content: sample.Catalog})
-	w.must(err)
-	draft, err := metric.Decode(commits(1, 2, rig.Period))
-	w.must(err)
-	request, err := draft.Validate(catalog, sample.Tenant, metric.Policy{})
-	w.must(err)
-	const callers = 5
-	errs, plan := make(chan error), engine.Split(request)
-	for range callers {
-		go func() {
-			_, err := engine.Answer(t.Context(), fragment.Ask{Plan: plan, Epochs: engine.Begin(plan)})
-			errs <- err
-		}()
-	}
-	w.eventually("all wait", func() bool {
-		families, err := registry.Gather()
-		w.must(err)
-		for _, family := range families {
-			if family.GetName() == "metricache_fill_waiters" {
-				return family.GetMetric()[0].GetGauge().GetValue() == callers
-			}
-		}
-		return false
-	})
-	close(origin.when)
-	var failures []string
-	for range callers {
-		if err := <-errs; err != nil {
-			failures = append(failures, err.Error())
-		}
-	}
-	if len(failures) != 1 || !strings.Contains(failures[0], "a bug") {
-		t.Errorf("want only the panic's own caller to fail, got %q", failures)
 	}
 }

@@ -26,8 +26,8 @@ type Origin struct {
 	Compiler query.Compiler
 	Queries  *limit.Fair
 
-	// optional is the memory of the populations being built that a request could do without.
-	optional atomic.Int64
+	// Optional counts the memory of the populations being built that a request could do without.
+	Optional atomic.Int64
 }
 
 // Compute runs as few queries as the wants allow, side by side. It runs them
@@ -90,7 +90,7 @@ func (o *Origin) gather(ctx context.Context, call fragment.Call) ([]population.R
 				at = len(wants)
 				wants, builders = append(wants, basis), append(builders, population.NewBuilder(basis.View, maxRows, maxBytes))
 				if want.IDs == nil && want.View.Kind != metric.PeriodView && want.View.Kind != metric.CohortsView {
-					builders[at].Shared = &o.optional
+					builders[at].Shared = &o.Optional
 				}
 				defer builders[at].Release()
 			}
@@ -142,6 +142,8 @@ func fragments(readout population.Readout, err error) ([]fragment.Fragment, erro
 	view := readout.View
 	untimed, _ := errors.AsType[*untimedError](err)
 	switch {
+	case errors.Is(err, population.ErrCrowded):
+		return []fragment.Fragment{fragment.NoPopulationYet}, nil
 	case readout.IDs == nil && err != nil: // those who are asked for may do better than everyone
 		return []fragment.Fragment{fragment.NoPopulation}, nil
 	case readout.IDs == nil:
