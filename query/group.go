@@ -49,7 +49,7 @@ func (s *scan) ranking(want Want, values, labels []string) string {
 	for i, label := range labels {
 		latest[i] = "max((metric_date, " + label + ")).2"
 	}
-	rows := s.rows(view, []*metric.Metric{rankBy}, slices.Sorted(slices.Values(want.IDs)))
+	rows := s.rows(view, []*metric.Metric{rankBy}, s.among(slices.Sorted(slices.Values(want.IDs))))
 	o, having := observations{metric: rankBy}, "isNotNull(_score)"
 	if timed(view, rankBy) {
 		having = o.requireTimes() + " AND " + having
@@ -83,25 +83,25 @@ func (s *scan) grouping(set []string) (mask uint64) {
 // grouping is zero or empty there, so adding them up leaves the one that counts.
 func (s *scan) leadingColumns() string {
 	if len(s.keys) == 0 {
-		return "toString(entity_id)"
+		return s.id
 	}
 	sum := func(keys []string) string { return "toInt64(" + cmp.Or(strings.Join(keys, " + "), "0") + ")" }
 	return commas([]string{
-		"toString(entity_id)", "toUInt64(grouping(" + commas(s.keys) + "))", sum(s.buckets), sum(s.ranks),
+		s.id, "toUInt64(grouping(" + commas(s.keys) + "))", sum(s.buckets), sum(s.ranks),
 		"arrayConcat(" + cmp.Or(commas(s.groups), "emptyArrayString()") + ")",
 	})
 }
 
 // groupBy returns the GROUP BY expression, and any condition that HAVING then needs.
 func (s *scan) groupBy() (by string, having []string) {
-	spell := func(set []string) string { return "(" + commas(append([]string{"entity_id"}, set...)) + ")" }
+	spell := func(set []string) string { return "(" + commas(append([]string{s.entity}, set...)) + ")" }
 	longest := slices.MaxFunc(s.sets, func(a, b []string) int { return len(a) - len(b) })
 	if len(s.sets) == 1 {
-		return commas(append([]string{"entity_id"}, longest...)), nil
+		return commas(append([]string{s.entity}, longest...)), nil
 	}
 	// Where each set extends another, ROLLUP aggregates the rows once and merges the results.
 	if !slices.ContainsFunc(s.sets, func(set []string) bool { return !slices.Equal(set, longest[:len(set)]) }) {
-		return "ROLLUP" + spell(longest), []string{"grouping(entity_id) = 0"}
+		return "ROLLUP" + spell(longest), []string{"grouping(" + s.entity + ") = 0"}
 	}
 	sets := make([]string, len(s.sets))
 	for i, set := range s.sets {

@@ -115,7 +115,7 @@ func (c Compiler) cohorts(want int, view *metric.View) *Statement {
 // Sample returns a statement for the entities with the latest rows of a metric: each id and its last date.
 func (c Compiler) Sample(tenant string, m *metric.Metric, count int) *Statement {
 	var b builder
-	where := append(c.scope(&b, Relation{}, tenant, m.EntityType), "source_key = "+literal(m.Source.Key), "measure_key IN "+literals(m.Measures))
+	where := append(c.scope(&b, Relation{}, tenant, m.EntityType), "source_key = "+literal(m.Source.Key), oneOf("measure_key", m.Measures))
 	return &Statement{
 		SQL: "SELECT toString(entity_id), toDate32(max(metric_date)) AS _last FROM " + c.from(m.Source) + " WHERE " + and(where) +
 			" GROUP BY entity_id ORDER BY _last DESC, entity_id LIMIT " + strconv.Itoa(count),

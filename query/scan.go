@@ -25,6 +25,7 @@ type scan struct {
 	shapes      []string
 	filterBytes int
 
+	entity, id             string // the first key of GROUP BY, and the entity id that it stands for
 	columns                []string
 	keys                   []string   // of GROUP BY, beside the entity
 	sets                   [][]string // the keys of each grouping
@@ -75,7 +76,7 @@ func (s *scan) statement() *Statement {
 		metrics, ids = append(metrics, want.View.Metric), append(ids, want.View.Candidates(want.IDs)...)
 	}
 	slices.Sort(ids)
-	rows := s.rows(first, metrics, slices.Compact(ids))
+	rows := s.rows(first, metrics, s.keyEntities(slices.Compact(ids)))
 	mixed := slices.ContainsFunc(metrics, func(m *metric.Metric) bool { return m.Source.Key != first.Metric.Source.Key })
 	only := !slices.ContainsFunc(metrics, func(m *metric.Metric) bool { return !slices.Equal(m.Measures, first.Metric.Measures[:1]) })
 
@@ -108,8 +109,30 @@ func (s *scan) statement() *Statement {
 	}
 }
 
+// keyEntities sets the scan's entity key, and returns the conditions that pass the rows of ids.
+//
+// Samples are many to an entity, so there the key is the id's place in the list:
+// one lookup serves the filter too, and ClickHouse groups numbers far faster than strings.
+func (s *scan) keyEntities(ids []string) []string {
+	s.entity, s.id = "entity_id", "toString(entity_id)"
+	if view := s.wants[0].View; ids == nil || !timed(view, view.Metric) || view.Metric.Computation.Aggregate == metric.Increase {
+		return s.among(ids)
+	}
+	list := s.name(s.list(ids))
+	s.entity = s.name("CAST(transform(toString(entity_id), " + list + ", arrayEnumerate(" + list + "), toUInt32(0)) AS UInt32)")
+	s.id = list + "[" + s.entity + "]"
+	return []string{"indexHint(" + and(s.among(ids)) + ")", s.entity + " > 0"}
+}
+
+func (b *builder) among(ids []string) []string {
+	if ids == nil {
+		return nil
+	}
+	return []string{"entity_id IN " + b.list(ids)}
+}
+
 // rows returns the FROM and WHERE clauses for metrics that share a relation.
-func (s *scan) rows(view *metric.View, metrics []*metric.Metric, ids []string) string {
+func (s *scan) rows(view *metric.View, metrics []*metric.Metric, entities []string) string {
 	var sources, measures []string
 	for _, m := range metrics {
 		indexOrAdd(&sources, m.Source.Key)
@@ -118,12 +141,9 @@ func (s *scan) rows(view *metric.View, metrics []*metric.Metric, ids []string) s
 		}
 	}
 	where := append(s.scope(&s.builder, s.Relation(metrics[0].Source), view.Tenant, view.Metric.EntityType),
-		"source_key IN "+literals(sources), "measure_key IN "+literals(measures))
-	if ids != nil {
-		where = append(where, "entity_id IN "+s.list(ids))
-	}
+		oneOf("source_key", sources), oneOf("measure_key", measures))
 	m, period := metrics[0], view.Period
-	where = append(where, s.between(dates(view, m)))
+	where = append(append(where, entities...), s.between(dates(view, m)))
 	if timed(view, m) {
 		where = append(where, s.observed(period, period.Start.Add(-m.Computation.Lookback)))
 	}

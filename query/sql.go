@@ -46,6 +46,9 @@ func clampTime(t time.Time) time.Time {
 }
 
 func (b *builder) date(t time.Time) string {
+	if t.Year() >= 1970 && t.Year() < 2149 { // the usual type, which spares widening each row
+		return b.param("Date", false, t.Format(time.DateOnly))
+	}
 	return b.param("Date32", false, clampTime(t).Format(time.DateOnly))
 }
 
@@ -121,12 +124,16 @@ func Identifier(name string) string { return "`" + escaper.Replace(name) + "`" }
 
 func literal(text string) string { return "'" + escaper.Replace(text) + "'" }
 
-func literals(texts []string) string {
+// oneOf is the condition that a column has one of a catalog's texts.
+func oneOf(column string, texts []string) string {
+	if len(texts) == 1 {
+		return column + " = " + literal(texts[0])
+	}
 	quoted := make([]string, len(texts))
 	for i, text := range texts {
 		quoted[i] = literal(text)
 	}
-	return "(" + commas(quoted) + ")"
+	return column + " IN (" + commas(quoted) + ")"
 }
 
 // number spells x so that ClickHouse reads it as a Float64.

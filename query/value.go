@@ -17,10 +17,7 @@ type observations struct {
 }
 
 func (o observations) where(measures []string, more ...string) string {
-	test := "measure_key IN " + literals(measures)
-	if len(measures) == 1 {
-		test = "measure_key = " + literal(measures[0])
-	}
+	test := oneOf("measure_key", measures)
 	if o.only {
 		test = "1"
 	}
