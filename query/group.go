@@ -3,7 +3,6 @@ package query
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/metricache/metricache/metric"
@@ -11,27 +10,31 @@ import (
 
 // group adds the groupings of a view's totals and of its points, and returns their keys.
 func (s *scan) group(want Want) (totals, points []string) {
-	key := func(expression string) string {
-		return s.keys[indexOrAdd(&s.keys, s.name(expression))]
-	}
 	view := want.View
-	values, labels := dimensionColumns(view.Dimensions)
 	switch {
 	case view.Limit != nil:
-		top := s.name(s.ranking(want, values, labels))
-		rank := key("toInt64(indexOf(arrayMap(x -> x[1], " + top + "), " + groupName(values) + "))")
+		var key, rank, group string
+		if s.ranksInPass(want) {
+			key, rank, group = s.rankInPass(view)
+		} else {
+			key, rank, group = s.rankApart(want)
+		}
 		indexOrAdd(&s.ranks, rank)
-		indexOrAdd(&s.groups, "arrayPopFront("+top+"["+rank+"])")
-		totals = []string{rank}
-	case len(values) > 0:
-		totals = []string{key("[" + commas(append(values, labels...)) + "]")}
+		indexOrAdd(&s.groups, group)
+		totals = []string{key}
+	case len(view.Dimensions) > 0:
+		values, labels := dimensionColumns(view.Dimensions)
+		totals = []string{s.key(array(append(values, labels...)))}
 		indexOrAdd(&s.groups, totals[0])
 	}
 	points = totals
 	if view.Kind == metric.TimeseriesView {
-		bucket := key(bucketStart(view))
+		bucket := s.key(bucketStart(view))
 		indexOrAdd(&s.buckets, bucket)
 		points = append(slices.Clone(totals), bucket)
+	}
+	for _, key := range points {
+		indexOrAdd(&s.keys, key)
 	}
 	for _, set := range [][]string{totals, points} {
 		if !slices.ContainsFunc(s.sets, func(known []string) bool { return slices.Equal(known, set) }) {
@@ -39,33 +42,6 @@ func (s *scan) group(want Want) (totals, points []string) {
 		}
 	}
 	return totals, points
-}
-
-// ranking is a subquery for the top groups, best first. Each is an array of
-// its name, its values and its latest labels.
-func (s *scan) ranking(want Want, values, labels []string) string {
-	view, rankBy := want.View, want.View.Limit.RankBy
-	latest := make([]string, len(labels))
-	for i, label := range labels {
-		latest[i] = "max((metric_date, " + label + ")).2"
-	}
-	rows := s.rows(view, []*metric.Metric{rankBy}, s.among(slices.Sorted(slices.Values(want.IDs))))
-	o, having := observations{metric: rankBy}, "isNotNull(_score)"
-	if timed(view, rankBy) {
-		having = o.requireTimes() + " AND " + having
-	}
-	return "(SELECT groupArray(_group) FROM (SELECT [" + commas(slices.Concat([]string{groupName(values)}, values, latest)) + "] AS _group, " +
-		o.value(true) + " AS _score\n" + and(append([]string{rows}, s.filters(view)...)) +
-		"\nGROUP BY " + commas(values) + " HAVING " + having + " ORDER BY _score DESC, " + commas(values) +
-		" LIMIT " + strconv.Itoa(view.Limit.Count) + "))"
-}
-
-// groupName is one string that tells combinations of values apart.
-func groupName(values []string) string {
-	if len(values) == 1 {
-		return values[0]
-	}
-	return "toString([" + commas(values) + "])"
 }
 
 // grouping is what ClickHouse's grouping() gives for the rows of a set: a bit for each key left out.

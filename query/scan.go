@@ -25,8 +25,13 @@ type scan struct {
 	shapes      []string
 	filterBytes int
 
+	ids     []string         // nil for everyone
+	metrics []*metric.Metric // whose rows it reads
+	stages  *stages          // nil unless it ranks in the same pass
+
 	entity, id             string // the first key of GROUP BY, and the entity id that it stands for
 	columns                []string
+	having                 []string
 	keys                   []string   // of GROUP BY, beside the entity
 	sets                   [][]string // the keys of each grouping
 	buckets, ranks, groups []string   // what the keys put in the leading columns
@@ -46,12 +51,17 @@ func shape(v *metric.View) string {
 
 func (s *scan) takes(want Want) bool {
 	first, v := s.wants[0].View, want.View
-	return s.from(v.Metric.Source) == s.from(first.Metric.Source) &&
-		v.Tenant == first.Tenant && v.Period == first.Period && v.Metric.EntityType == first.Metric.EntityType &&
-		timed(v, v.Metric) == timed(first, first.Metric) && counter(v.Metric) == counter(first.Metric) && v.Page == nil && first.Page == nil &&
+	return s.sameRows(v, v.Metric) && v.Page == nil && first.Page == nil &&
 		(want.IDs == nil) == (s.wants[0].IDs == nil) &&
 		(len(s.shapes) < maxScanShapes || slices.Contains(s.shapes, shape(v))) &&
 		s.filterBytes+filterBytes(v.Filters...) <= maxScanFilterBytes
+}
+
+// sameRows reports whether m's rows for a view can be read along with the scan's.
+func (s *scan) sameRows(v *metric.View, m *metric.Metric) bool {
+	first := s.wants[0].View
+	return s.from(m.Source) == s.from(first.Metric.Source) && v.Tenant == first.Tenant && v.Period == first.Period &&
+		m.EntityType == first.Metric.EntityType && timed(v, m) == timed(first, first.Metric) && counter(m) == counter(first.Metric)
 }
 
 // counter is equal for metrics whose rows need the same preparation.
@@ -70,28 +80,24 @@ func (s *scan) add(index int, want Want) {
 
 func (s *scan) statement() *Statement {
 	first := s.wants[0].View
-	var metrics []*metric.Metric
-	var ids []string
 	for _, want := range s.wants {
-		metrics, ids = append(metrics, want.View.Metric), append(ids, want.View.Candidates(want.IDs)...)
+		s.metrics, s.ids = append(s.metrics, want.View.Metric), append(s.ids, want.View.Candidates(want.IDs)...)
 	}
-	slices.Sort(ids)
-	rows := s.rows(first, metrics, s.keyEntities(slices.Compact(ids)))
-	mixed := slices.ContainsFunc(metrics, func(m *metric.Metric) bool { return m.Source.Key != first.Metric.Source.Key })
-	only := !slices.ContainsFunc(metrics, func(m *metric.Metric) bool { return !slices.Equal(m.Measures, first.Metric.Measures[:1]) })
-
-	var having []string
+	slices.Sort(s.ids)
+	s.ids = slices.Compact(s.ids)
+	for _, want := range s.wants {
+		if s.ranksInPass(want) {
+			s.metrics, s.stages = append(s.metrics, want.View.Limit.RankBy), &stages{}
+		}
+	}
+	rows := s.rows(first, s.metrics, s.keyEntities())
 	totals, points := make([][]string, len(s.wants)), make([][]string, len(s.wants))
 	for i, want := range s.wants {
-		o := observations{want.View.Metric, s.filters(want.View), only}
-		if mixed {
-			o.conditions = append(o.conditions, "source_key = "+literal(o.metric.Source.Key))
-		}
-		if timed(want.View, o.metric) {
-			indexOrAdd(&having, o.requireTimes())
-		}
-		s.selectValues(&s.outputs[i], want.View, o)
+		s.selectValues(&s.outputs[i], want.View)
 		totals[i], points[i] = s.group(want)
+	}
+	if s.stages != nil {
+		rows = s.stages.from(rows)
 	}
 	for i := range s.outputs {
 		s.outputs[i].Totals, s.outputs[i].Points = s.grouping(totals[i]), s.grouping(points[i])
@@ -99,7 +105,7 @@ func (s *scan) statement() *Statement {
 	selected := strings.Join(append([]string{s.leadingColumns()}, s.columns...), ",\n  ")
 	by, groupings := s.groupBy()
 	sql := s.with() + "SELECT " + selected + "\n" + rows + "\nGROUP BY " + by
-	if having = append(having, groupings...); having != nil {
+	if having := slices.Concat(s.having, groupings); len(having) > 0 {
 		sql += "\nHAVING " + and(having)
 	}
 	return &Statement{
@@ -109,19 +115,21 @@ func (s *scan) statement() *Statement {
 	}
 }
 
-// keyEntities sets the scan's entity key, and returns the conditions that pass the rows of ids.
+// keyEntities sets the scan's entity key, and returns the conditions that pass the rows of its entities.
 //
 // Samples are many to an entity, so there the key is the id's place in the list:
 // one lookup serves the filter too, and ClickHouse groups numbers far faster than strings.
-func (s *scan) keyEntities(ids []string) []string {
-	s.entity, s.id = "entity_id", "toString(entity_id)"
-	if view := s.wants[0].View; ids == nil || !timed(view, view.Metric) || view.Metric.Computation.Aggregate == metric.Increase {
-		return s.among(ids)
+func (s *scan) keyEntities() []string {
+	if view := s.wants[0].View; s.ids == nil || !timed(view, view.Metric) || view.Metric.Computation.Aggregate == metric.Increase {
+		s.entity = s.key("entity_id")
+		s.id = "toString(" + s.entity + ")"
+		return s.among(s.ids)
 	}
-	list := s.name(s.list(ids))
-	s.entity = s.name("CAST(transform(toString(entity_id), " + list + ", arrayEnumerate(" + list + "), toUInt32(0)) AS UInt32)")
+	list := s.name(s.list(s.ids))
+	place := "CAST(transform(toString(entity_id), " + list + ", arrayEnumerate(" + list + "), toUInt32(0)) AS UInt32)"
+	s.entity = s.key(place)
 	s.id = list + "[" + s.entity + "]"
-	return []string{"indexHint(" + and(s.among(ids)) + ")", s.entity + " > 0"}
+	return []string{"indexHint(" + and(s.among(s.ids)) + ")", s.name(place) + " > 0"}
 }
 
 func (b *builder) among(ids []string) []string {
@@ -162,7 +170,24 @@ func (s *scan) filters(view *metric.View) []string {
 	return conditions
 }
 
-func (s *scan) selectValues(out *Output, view *metric.View, o observations) {
+// observe singles out m's rows for a view among the scan's.
+func (s *scan) observe(view *metric.View, m *metric.Metric) observations {
+	o := observations{metric: m, conditions: s.filters(view), call: call}
+	o.only = !slices.ContainsFunc(s.metrics, func(other *metric.Metric) bool { return !slices.Equal(other.Measures, m.Measures[:1]) })
+	if slices.ContainsFunc(s.metrics, func(other *metric.Metric) bool { return other.Source.Key != m.Source.Key }) {
+		o.conditions = append(o.conditions, "source_key = "+literal(m.Source.Key))
+	}
+	if s.stages != nil {
+		o.call = s.stages.merge
+	}
+	if timed(view, m) {
+		indexOrAdd(&s.having, o.requireTimes())
+	}
+	return o
+}
+
+func (s *scan) selectValues(out *Output, view *metric.View) {
+	o := s.observe(view, view.Metric)
 	var columns []string
 	if view.Kind == metric.HistogramView {
 		columns = o.histogram(&s.builder)

@@ -68,11 +68,16 @@ func (b *builder) with() string {
 	if len(b.expressions) == 0 {
 		return ""
 	}
-	named := make([]string, len(b.expressions))
-	for i, expression := range b.expressions {
-		named[i] = expression + " AS _mc" + strconv.Itoa(i)
+	return "WITH " + strings.Join(aliased(b.expressions, "_mc"), ",\n  ") + "\n"
+}
+
+// aliased names each expression by a prefix and its index.
+func aliased(expressions []string, prefix string) []string {
+	named := make([]string, len(expressions))
+	for i, expression := range expressions {
+		named[i] = expression + " AS " + prefix + strconv.Itoa(i)
 	}
-	return "WITH " + strings.Join(named, ",\n  ") + "\n"
+	return named
 }
 
 func indexOrAdd[T comparable](list *[]T, item T) int {
@@ -140,5 +145,7 @@ func oneOf(column string, texts []string) string {
 func number(x float64) string { return strconv.FormatFloat(x, 'e', -1, 64) }
 
 func commas(items []string) string { return strings.Join(items, ", ") }
+
+func array(items []string) string { return "[" + commas(items) + "]" }
 
 func and(conditions []string) string { return strings.Join(conditions, " AND ") }

@@ -38,7 +38,7 @@ func (b *builder) observed(period metric.Period, start time.Time) string {
 
 // requireTimes is a HAVING condition that fails the statement, where leaving rows out would give a wrong answer.
 func (o observations) requireTimes() string {
-	return "NOT throwIf(countIf(" + o.where(o.metric.Measures, "isNull(observed_at)") + ") > 0, " + literal(Untimed+"["+o.metric.Key+"]") + ")"
+	return "NOT throwIf(" + o.call("countIf", "", o.where(o.metric.Measures, "isNull(observed_at)")) + " > 0, " + literal(Untimed+"["+o.metric.Key+"]") + ")"
 }
 
 // increases wraps a counter's rows, giving each the rise since the sample before

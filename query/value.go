@@ -14,6 +14,12 @@ type observations struct {
 	conditions []string
 	// only says that the scan reads no other measure.
 	only bool
+	// call spells a call of an aggregate function on the scan's rows.
+	call func(function, parameters, arguments string) string
+}
+
+func call(function, parameters, arguments string) string {
+	return function + parameters + "(" + arguments + ")"
 }
 
 func (o observations) where(measures []string, more ...string) string {
@@ -25,11 +31,11 @@ func (o observations) where(measures []string, more ...string) string {
 }
 
 // count is how many rows there are, with or without a value.
-func (o observations) count() string { return "countIf(" + o.where(o.metric.Measures) + ")" }
+func (o observations) count() string { return o.call("countIf", "", o.where(o.metric.Measures)) }
 
 // aggregate applies a function to the values of one input. No values give NULL.
 func (o observations) aggregate(function, parameters string, input int) string {
-	return function + "If" + parameters + "(toNullable(toFloat64(value)), " + o.where(o.metric.Measures[input:input+1]) + ")"
+	return o.call(function+"If", parameters, "toNullable(toFloat64(value)), "+o.where(o.metric.Measures[input:input+1]))
 }
 
 // value is the metric's transformed value. In a grouped view, rows that have
@@ -50,9 +56,9 @@ func (o observations) value(grouped bool) string {
 	case metric.Min, metric.Max:
 		raw = o.aggregate(string(c.Aggregate), "", 0)
 	case metric.Increase:
-		raw = "sumIf(_increase, " + o.where(o.metric.Measures) + ")"
+		raw = o.call("sumIf", "", "_increase, "+o.where(o.metric.Measures))
 	case metric.DistinctCount:
-		subjects := "toFloat64(uniqExactIf(subject_key, " + o.where(o.metric.Measures) + "))"
+		subjects := "toFloat64(" + o.call("uniqExactIf", "", "subject_key, "+o.where(o.metric.Measures)) + ")"
 		raw = "nullIf(" + subjects + ", 0)"
 		if grouped {
 			raw = "if(" + o.count() + " = 0, NULL, " + subjects + ")"
@@ -64,7 +70,7 @@ func (o observations) value(grouped bool) string {
 // histogram returns the lowest and highest value and the count of each bin.
 func (o observations) histogram(b *builder) []string {
 	event := "assumeNotNull(" + transformed(o.metric.Transform, "toFloat64(value)") + ")"
-	events := b.name("groupArrayIf(" + event + ", " + o.where(o.metric.Measures, "isNotNull(value)", "isFinite("+event+")") + ")")
+	events := b.name(o.call("groupArrayIf", "", event+", "+o.where(o.metric.Measures, "isNotNull(value)", "isFinite("+event+")")))
 	lo, hi, bins := "arrayMin("+events+")", "arrayMax("+events+")", strconv.Itoa(metric.HistogramBins)
 	indexes := b.name("arrayMap(x -> if(" + hi + " = " + lo + ", 0, least(" + bins + " - 1, floor((x - " + lo + ") * " + bins + " / (" + hi + " - " + lo + ")))), " + events + ")")
 	columns := []string{"if(empty(" + events + "), NULL, " + lo + ")", hi}

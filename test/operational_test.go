@@ -294,3 +294,21 @@ func TestAdditionsNeedTheWarehouseOrigin(t *testing.T) {
 		t.Error("the upstream was asked")
 	}
 }
+
+func TestTypesOfColumnsChangeNoReply(t *testing.T) {
+	w := newWorld(t)
+	s := w.serve()
+	const ranked = `{"view":"timeseries","bucket":"hour","dimensions":["process"],"group_limit":{"count":1,"include_remainder":true}}`
+	request := rig.Request(sample.People(1, 9), lastDayOnly, rig.Metric("sandbox.cpu_max", rig.Period, rig.Peer, ranked),
+		rig.Metric("sandbox.requests", ranked), rig.Metric("sandbox.cpu_min", `{"view":"timeseries","bucket":"hour"}`))
+	want := s.expect(http.StatusOK, request, `"rank":1`, `"remainder":true`)
+	w.sql("RENAME TABLE sandbox_observations TO samples")
+	for _, types := range [][2]string{{"UUID", "String"}, {"LowCardinality(String)", "LowCardinality(String)"}} {
+		w.sql(fmt.Sprintf("CREATE OR REPLACE TABLE sandbox_observations ENGINE = MergeTree ORDER BY (tenant_id, entity_id) AS SELECT * REPLACE ("+
+			"CAST(tenant_id AS %[1]s) AS tenant_id, CAST(entity_id AS %[1]s) AS entity_id, "+
+			"CAST(dimensions AS Array(Tuple(key %[2]s, value %[2]s, label Nullable(String)))) AS dimensions) FROM samples", types[0], types[1]))
+		if got := s.expect(http.StatusOK, request); !bytes.Equal(got.Body, want.Body) {
+			t.Errorf("with %s ids:\n got %.1500s\nwant %.1500s", types[0], got.Body, want.Body)
+		}
+	}
+}
