@@ -35,6 +35,9 @@ type Origin struct {
 func (o *Origin) Compute(ctx context.Context, call fragment.Call) (fragment.Computed, error) {
 	for {
 		readouts, failures, err := o.gather(ctx, call)
+		if _, limited := errors.AsType[*metric.LimitError](err); limited && !call.Background && slices.ContainsFunc(call.Wants, forEveryone) {
+			return o.computeForFew(ctx, call)
+		}
 		if err != nil {
 			return fragment.Computed{}, err
 		}
@@ -50,6 +53,22 @@ func (o *Origin) Compute(ctx context.Context, call fragment.Call) (fragment.Comp
 		}
 		return computed, err
 	}
+}
+
+func forEveryone(want query.Want) bool { return want.IDs == nil }
+
+// computeForFew gives up the populations of a call that passed a limit. The
+// entities that were asked for may well fit, as they would with no cache.
+func (o *Origin) computeForFew(ctx context.Context, call fragment.Call) (fragment.Computed, error) {
+	all := call.Wants
+	call.Wants = slices.DeleteFunc(slices.Clone(all), forEveryone)
+	computed, err := o.Compute(ctx, call)
+	for i, want := range all {
+		if err == nil && forEveryone(want) {
+			computed.Fragments = slices.Insert(computed.Fragments, i, []fragment.Fragment{fragment.NoPopulationYet})
+		}
+	}
+	return computed, err
 }
 
 // coarsen gives each want whose automatic bucket has failed the next one that could work.
@@ -79,7 +98,7 @@ func (o *Origin) gather(ctx context.Context, call fragment.Call) ([]population.R
 	uses := make([][]int, len(call.Wants)) // for each want, its basis as indexes into wants
 	for i, want := range call.Wants {
 		maxRows, maxBytes := math.MaxInt, maxTableBytes
-		if want.IDs == nil {
+		if forEveryone(want) {
 			maxBytes = call.PopulationBytes
 		} else if !want.View.PerEntity() && want.View.Page == nil && want.View.Kind != metric.TopView {
 			maxRows = metric.MaxRows
@@ -89,7 +108,7 @@ func (o *Origin) gather(ctx context.Context, call fragment.Call) ([]population.R
 			if at < 0 {
 				at = len(wants)
 				wants, builders = append(wants, basis), append(builders, population.NewBuilder(basis.View, maxRows, maxBytes))
-				if want.IDs == nil && want.View.Kind != metric.PeriodView && want.View.Kind != metric.CohortsView {
+				if forEveryone(want) && want.View.Kind != metric.PeriodView && want.View.Kind != metric.CohortsView {
 					builders[at].Shared = &o.Optional
 				}
 				defer builders[at].Release()
