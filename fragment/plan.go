@@ -71,7 +71,8 @@ func (e *Engine) Split(request *metric.Request) *Plan {
 			}
 		}
 		// A ranking, the choice of a bucket and a page each depend on who else is asked for.
-		if e.PopulationBytes == 0 || part.view.Limit != nil || part.view.Auto || part.view.Page != nil {
+		rankedAlone := len(request.IDs) == 1 && e.Compiler.RanksOwnRows(part.view)
+		if e.PopulationBytes == 0 || part.view.Limit != nil && !rankedAlone || part.view.Auto || part.view.Page != nil {
 			continue
 		}
 		for _, view := range part.view.Basis() {

@@ -19,10 +19,14 @@ type stages struct {
 	ranks        []string
 }
 
-// ranksInPass reports whether want has a ranking whose rows the scan can read.
+// RanksOwnRows reports whether a view has a ranking that can share its pass.
+// Only such a ranking can be wanted for everyone, and it then ranks each entity alone.
+func (c Compiler) RanksOwnRows(v *metric.View) bool {
+	return v.Limit != nil && v.Page == nil && c.sameRows(v, v, v.Limit.RankBy)
+}
+
 func (s *scan) ranksInPass(want Want) bool {
-	v := want.View
-	return v.Limit != nil && v.Page == nil && len(want.IDs) == len(s.ids) && s.sameRows(v, v.Limit.RankBy)
+	return s.RanksOwnRows(want.View) && len(want.IDs) == len(s.ids)
 }
 
 // key names an expression on the rows for use in GROUP BY.
@@ -54,11 +58,15 @@ func (g *stages) from(rows string) string {
 func (s *scan) rankInPass(view *metric.View) (key, rank, group string) {
 	values, labels := dimensionColumns(view.Dimensions)
 	o, by := s.observe(view, view.Limit.RankBy), s.key(array(values))
+	oneGroup, rivals := "PARTITION BY "+by, ""
+	if s.ids == nil {
+		oneGroup, rivals = oneGroup+", "+s.entity, "PARTITION BY "+s.entity+" "
+	}
 	o.call = func(function, parameters, arguments string) string {
-		return s.stages.merge(function, parameters, arguments) + " OVER (PARTITION BY " + by + ")"
+		return s.stages.merge(function, parameters, arguments) + " OVER (" + oneGroup + ")"
 	}
 	scored := "_score" + strconv.Itoa(indexOrAdd(&s.stages.scores, "("+o.value(true)+", arrayConcat("+by+", "+array(o.latest(labels))+"))"))
-	place := "toInt64(dense_rank() OVER (ORDER BY " + scored + ".1 DESC, " + by + "))"
+	place := "toInt64(dense_rank() OVER (" + rivals + "ORDER BY " + scored + ".1 DESC, " + by + "))"
 	key = "_rank" + strconv.Itoa(indexOrAdd(&s.stages.ranks,
 		"if(isNotNull("+scored+".1) AND "+place+" <= "+strconv.Itoa(view.Limit.Count)+", ("+place+", "+scored+".2), (toInt64(0), emptyArrayString()))"))
 	return key, key + ".1", key + ".2"

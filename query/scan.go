@@ -51,16 +51,15 @@ func shape(v *metric.View) string {
 
 func (s *scan) takes(want Want) bool {
 	first, v := s.wants[0].View, want.View
-	return s.sameRows(v, v.Metric) && v.Page == nil && first.Page == nil &&
+	return s.sameRows(first, v, v.Metric) && v.Page == nil && first.Page == nil &&
 		(want.IDs == nil) == (s.wants[0].IDs == nil) &&
 		(len(s.shapes) < maxScanShapes || slices.Contains(s.shapes, shape(v))) &&
 		s.filterBytes+filterBytes(v.Filters...) <= maxScanFilterBytes
 }
 
-// sameRows reports whether m's rows for a view can be read along with the scan's.
-func (s *scan) sameRows(v *metric.View, m *metric.Metric) bool {
-	first := s.wants[0].View
-	return s.from(m.Source) == s.from(first.Metric.Source) && v.Tenant == first.Tenant && v.Period == first.Period &&
+// sameRows reports whether m's rows for v can be read along with those of first.
+func (c Compiler) sameRows(first, v *metric.View, m *metric.Metric) bool {
+	return c.from(m.Source) == c.from(first.Metric.Source) && v.Tenant == first.Tenant && v.Period == first.Period &&
 		m.EntityType == first.Metric.EntityType && timed(v, m) == timed(first, first.Metric) && counter(m) == counter(first.Metric)
 }
 

@@ -60,3 +60,21 @@ func TestRankingReadsNoRowTwice(t *testing.T) {
 		t.Errorf("%s rows were read with a ranking, and %s without", read[1], read[0])
 	}
 }
+
+func TestPopularChartOfOnePersonBecomesAPopulation(t *testing.T) {
+	w := newWorld(t)
+	s := w.serve(w.miniredis())
+	chart := func(first, last int, rankBy string) []byte {
+		view := `{"view":"timeseries","bucket":"week","dimensions":["repository"],"group_limit":{"count":2,"include_remainder":true,"rank_by_metric":"` + rankBy + `"}}`
+		return rig.Request(sample.People(first, last), september, rig.Metric("code.commits", rig.Period, view), rig.Metric("code.review_rate", view))
+	}
+	for _, rankBy := range []string{"code.commits", "code.review_hours"} {
+		for person := 51; person <= 56; person++ {
+			s.correct(chart(person, person, rankBy))
+		}
+		for person := 1; person <= 15; person++ {
+			s.ask(hit, chart(person, person, rankBy))
+		}
+		s.ask(partial, chart(1, 2, rankBy)) // two people are ranked together
+	}
+}
