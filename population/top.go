@@ -16,7 +16,7 @@ func (r Readout) top() []byte {
 	var all []ranked
 	for _, id := range r.IDs {
 		if value := r.value(id); !math.IsNaN(value) && !math.IsInf(value, 0) {
-			all = append(all, ranked{id, value})
+			all = append(all, ranked{id, significant(value)})
 		}
 	}
 	sign := -1
@@ -29,4 +29,10 @@ func (r Readout) top() []byte {
 		b = r.appendPeriod(comma(b), entity.id)
 	}
 	return append(b, "]}"...)
+}
+
+// significant rounds as a group limit does, so that the last digits of a sum break no tie.
+func significant(x float64) float64 {
+	scale := math.Pow10(int(min(300, max(0, 11-math.Floor(math.Log10(math.Abs(x)))))))
+	return math.Round(x*scale) / scale
 }

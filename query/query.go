@@ -29,6 +29,8 @@ type Compiler struct {
 	Expect map[Relation]map[Relation]string
 	// Instead names the clone to read in place of a relation.
 	Instead map[Relation]Relation
+	// RankApart makes every ranking a subquery. None can then be wanted for everyone.
+	RankApart bool
 }
 
 // Want asks for one view for some entities. Nil IDs ask for everyone.
@@ -47,6 +49,9 @@ type Statement struct {
 	Grouped  bool
 	Columns  int
 	Outputs  []Output
+	// MaxGroups, if set, is the number of GROUP BY keys past which the statement
+	// should be given up for one compiled with RankApart.
+	MaxGroups int
 }
 
 // Param is a server-side parameter: a String, or an Array(String) if List is set.

@@ -12,6 +12,13 @@ import (
 // their plain values, ranks those with window functions, and merges the states.
 // Any other ranking is a subquery.
 
+// The stages hold every bucket of every group, where a subquery first cuts the
+// groups to a few. Past so many states, its second pass is the cheaper.
+const (
+	maxStates            = 10_000
+	maxStatesForEveryone = 200_000 // for all rankings together
+)
+
 // stages holds the columns that the first two stages pass on.
 type stages struct {
 	keys, states []string
@@ -22,11 +29,29 @@ type stages struct {
 // RanksOwnRows reports whether a view has a ranking that can share its pass.
 // Only such a ranking can be wanted for everyone, and it then ranks each entity alone.
 func (c Compiler) RanksOwnRows(v *metric.View) bool {
-	return v.Limit != nil && v.Page == nil && c.sameRows(v, v, v.Limit.RankBy)
+	return !c.RankApart && v.Limit != nil && v.Page == nil && c.sameRows(v, v, v.Limit.RankBy)
 }
 
 func (s *scan) ranksInPass(want Want) bool {
 	return s.RanksOwnRows(want.View) && len(want.IDs) == len(s.ids)
+}
+
+// maxGroups is the Statement's MaxGroups.
+func (s *scan) maxGroups() int {
+	switch {
+	case s.stages == nil:
+		return 0
+	case s.ids == nil:
+		return maxStatesForEveryone / len(s.stages.scores)
+	}
+	return maxStates
+}
+
+// significant rounds a fraction to 12 digits, so that the order in which
+// ClickHouse happened to add cannot break a tie. Whole numbers stay as they are.
+func significant(x string) string {
+	scale := "exp10(least(300, greatest(0, 11 - floor(log10(abs(" + x + "))))))"
+	return "round(" + x + " * " + scale + ") / " + scale
 }
 
 // key names an expression on the rows for use in GROUP BY.
@@ -66,7 +91,7 @@ func (s *scan) rankInPass(view *metric.View) (key, rank, group string) {
 		return s.stages.merge(function, parameters, arguments) + " OVER (" + oneGroup + ")"
 	}
 	scored := "_score" + strconv.Itoa(indexOrAdd(&s.stages.scores, "("+o.value(true)+", arrayConcat("+by+", "+array(o.latest(labels))+"))"))
-	place := "toInt64(dense_rank() OVER (" + rivals + "ORDER BY " + scored + ".1 DESC, " + by + "))"
+	place := "toInt64(dense_rank() OVER (" + rivals + "ORDER BY " + significant(scored+".1") + " DESC, " + by + "))"
 	key = "_rank" + strconv.Itoa(indexOrAdd(&s.stages.ranks,
 		"if(isNotNull("+scored+".1) AND "+place+" <= "+strconv.Itoa(view.Limit.Count)+", ("+place+", "+scored+".2), (toInt64(0), emptyArrayString()))"))
 	return key, key + ".1", key + ".2"
@@ -85,7 +110,7 @@ func (s *scan) rankApart(want Want) (key, rank, group string) {
 	}
 	top := s.name("(SELECT groupArray(_group) FROM (SELECT " + array(slices.Concat([]string{groupName(values)}, values, o.latest(labels))) + " AS _group, " +
 		o.value(true) + " AS _score\n" + and(append([]string{rows}, s.filters(view)...)) +
-		"\nGROUP BY " + commas(values) + " HAVING " + having + " ORDER BY _score DESC, " + commas(values) +
+		"\nGROUP BY " + commas(values) + " HAVING " + having + " ORDER BY " + significant("_score") + " DESC, " + commas(values) +
 		" LIMIT " + strconv.Itoa(view.Limit.Count) + "))")
 	key = s.key("toInt64(indexOf(arrayMap(x -> x[1], " + top + "), " + groupName(values) + "))")
 	return key, key, "arrayPopFront(" + top + "[" + key + "])"

@@ -110,7 +110,7 @@ func (s *scan) statement() *Statement {
 	return &Statement{
 		SQL:    sql,
 		Params: s.params, Relation: cmp.Or(first.Metric.Source.Table, first.Metric.Source.Key),
-		Grouped: len(s.keys) > 0, Columns: len(s.columns), Outputs: s.outputs,
+		Grouped: len(s.keys) > 0, Columns: len(s.columns), Outputs: s.outputs, MaxGroups: s.maxGroups(),
 	}
 }
 

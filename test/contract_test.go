@@ -173,5 +173,8 @@ func TestReadOnlyUserIsServedAndCached(t *testing.T) {
 		s := w.serve(w.miniredis(), "--clickhouse-url="+url, "--clickhouse-database="+w.database, "--clickhouse-user=locked", "--clickhouse-password=locked-secret")
 		s.ask(miss, commits(1, 2, rig.Period, rig.Peer))
 		s.ask(hit, commits(1, 2, rig.Period, rig.Peer))
+		for person := 1; person <= 8; person++ {
+			s.ask(miss, commits(person, person, topGroups("week", "code.commits", 2)))
+		}
 	}
 }

@@ -132,3 +132,14 @@ func TestPopulationPastTheQueryLimitsFailsNoRequest(t *testing.T) {
 	}
 	s.expect(http.StatusInternalServerError, rig.Request(sample.People(1, 1), lastDayOnly, rig.Metric("sandbox.requests", rig.Peer)), "--query-memory")
 }
+
+func TestPopulationPastClickHousesOwnLimitsFailsNoRequest(t *testing.T) {
+	w := newWorld(t)
+	s := w.serve(w.miniredis(), "--clickhouse-url=clickhouse://"+clickhouse.Native+"/"+w.database+"?max_result_rows=100")
+	for person := 1; person <= 15; person++ {
+		s.ask(miss, commits(person, person, `{"view":"timeseries","bucket":"week"}`))
+	}
+	if tried := s.count(builds); tried != 1 {
+		t.Errorf("the population was tried %d times", tried)
+	}
+}

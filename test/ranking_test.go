@@ -78,3 +78,69 @@ func TestPopularChartOfOnePersonBecomesAPopulation(t *testing.T) {
 		s.ask(partial, chart(1, 2, rankBy)) // two people are ranked together
 	}
 }
+
+func topGroups(bucket, rankBy string, count int) string {
+	return fmt.Sprintf(`{"view":"timeseries","bucket":%q,"dimensions":["repository"],"group_limit":{"count":%d,"rank_by_metric":%q,"include_remainder":false}}`, bucket, count, rankBy)
+}
+
+// insertCode adds rows to September. The arguments are SQL, over a column `number` below rows.
+func (w *world) insertCode(rows int, person, day, measure, value, repository string) {
+	w.sql(fmt.Sprintf("INSERT INTO code_observations SELECT '%s', 'code', 'person', concat('%s', leftPad(toString(%s), 12, '0')), toDate('2026-09-01') + (%s), "+
+		"NULL, %s, %s, NULL, [('repository', toString(%s) AS r, r)] FROM numbers(%d)", sample.Tenant, sample.Person(0)[:24], person, day, measure, value, repository, rows))
+}
+
+func TestLastDigitsOfASumBreakNoTie(t *testing.T) {
+	w := newWorldOf(t, 2, 2)
+	// Each person's two repositories have the same tenths, on days in opposite order.
+	w.insertCode(1200, "100 + intDiv(number, 60)", "number % 30", "'commits'",
+		"cityHash64(intDiv(number, 60), if(number % 60 < 30, number % 60, 59 - number % 60)) % 100 / 10", "intDiv(number % 60, 30)")
+	s, hits := w.serve(w.miniredis()), 0
+	for person := 100; person < 120; person++ {
+		inPass := topGroups("week", "code.commits", 1)
+		for _, view := range []string{inPass, strings.TrimSuffix(inPass, "}") + `,"page":{"size":100}}`} {
+			reply := s.expect(http.StatusOK, commits(person, person, view))
+			if first := w.parse(reply).Metrics[0].Views[0].Series[0].Dimensions[0].Value; first != "0" {
+				t.Errorf("repository %s won the tie of person %d in %s", first, person, view)
+			}
+			if reply.Cache() == hit {
+				hits++
+			}
+		}
+	}
+	if hits == 0 {
+		t.Error("no chart came from a population")
+	}
+
+	w.insertCode(3, "[200, 201, 201][number + 1]", "0", "'commits'", "[0.3, 0.1, 0.2][number + 1]", "0")
+	w.contains(string(s.expect(http.StatusOK, commits(200, 201, `{"view":"top","count":1}`)).Body), sample.Person(200)+`","value":0.3`)
+}
+
+func TestScoresOfAnySizeKeepTheirOrder(t *testing.T) {
+	w := newWorldOf(t, 2, 2)
+	w.insertCode(9, "100", "0", "'commits'", "[-1e300, -1.5, 0, 1e-20, 2e-20, 1, 1.00000000001, 1e15, 1e15 + 1][number + 1]", "number")
+	order := ""
+	for _, series := range w.parse(w.serve().expect(http.StatusOK, commits(100, 100, topGroups("month", "code.commits", 9)))).Metrics[0].Views[0].Series {
+		order += series.Dimensions[0].Value
+	}
+	if order != "876543210" {
+		t.Errorf("the repositories rank %s", order)
+	}
+}
+
+func TestRankingManyGroupsNeedsLittleMemory(t *testing.T) {
+	w := newWorldOf(t, 2, 2)
+	w.insertCode(400_000, "100 + number % 20", "cityHash64(number) % 30", "['commits', 'review_hours'][1 + cityHash64(number, 2) % 2]", "number % 7", "cityHash64(number, 1) % 2000")
+	s := w.serve(w.miniredis(), "--query-memory=150MiB")
+	chart := func(first, last int) []byte {
+		return rig.Request(sample.People(first, last), september,
+			rig.Metric("code.commits", topGroups("day", "code.commits", 3)), rig.Metric("code.review_hours", topGroups("day", "code.review_hours", 3)))
+	}
+	s.ask(miss, chart(100, 119))
+	for person := 100; person < 120; person++ {
+		s.correct(chart(person, person))
+		s.ask(hit, chart(person, person))
+	}
+	if tried := s.count(builds); tried != 2 {
+		t.Errorf("the two populations were tried %d times in all", tried)
+	}
+}

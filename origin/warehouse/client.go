@@ -24,6 +24,7 @@ const (
 	unknownIdentifier  = 47
 	unknownTable       = 60
 	unknownDatabase    = 81
+	tooManyRows        = 158
 	timeoutExceeded    = 159
 	readOnly           = 164
 	memoryExceeded     = 241
@@ -46,7 +47,11 @@ type Client struct {
 	ClientOptions
 	*pool
 	oneThread bool
+	maxGroups int
 }
+
+// errManyGroups says that a query passed its bound on groups, or could not be given it.
+var errManyGroups = errors.New("a query has too many groups")
 
 type pool struct {
 	conn driver.Conn
@@ -101,6 +106,12 @@ func (c *Client) Close() error {
 	c.running.Lock()
 	defer c.running.Unlock()
 	return c.conn.Close()
+}
+
+// withMaxGroups returns a client whose queries end in errManyGroups past so many GROUP BY keys. Zero sets no bound.
+func (c Client) withMaxGroups(n int) *Client {
+	c.maxGroups = n
+	return &c
 }
 
 // Query runs sql with server-side parameters and calls row for each row.
@@ -173,6 +184,9 @@ func (c *Client) run(parent context.Context, purpose string, reads bool, params 
 		err = statement(clickhouse.Context(ctx, clickhouse.WithSettings(c.settings(purpose, reads))), args)
 		plain = reads && (code(err) == readOnly || code(err) == settingConstrained)
 	}
+	if c.maxGroups > 0 && (plain || code(err) == tooManyRows) {
+		return errManyGroups
+	}
 	if plain {
 		if err = statement(ctx, args); err == nil && !c.fixedSettings.Swap(true) {
 			c.Log.Warn("the ClickHouse user may not change settings, so queries carry no log_comment and no memory limit")
@@ -201,6 +215,9 @@ func (c *Client) settings(purpose string, reads bool) clickhouse.Settings {
 	}
 	if c.oneThread {
 		settings["max_threads"] = 1
+	}
+	if c.maxGroups > 0 {
+		settings["max_rows_to_group_by"], settings["group_by_overflow_mode"] = c.maxGroups, "throw"
 	}
 	if reads { // over HTTP, only these two make a closed connection end the query
 		settings["readonly"], settings["cancel_http_readonly_queries_on_client_close"] = 2, 1

@@ -33,12 +33,18 @@ type Origin struct {
 // Compute runs as few queries as the wants allow, side by side. It runs them
 // again while an automatic bucket turns out too fine, which only the data can show.
 func (o *Origin) Compute(ctx context.Context, call fragment.Call) (fragment.Computed, error) {
-	for {
-		readouts, failures, err := o.gather(ctx, call)
-		if _, limited := errors.AsType[*metric.LimitError](err); limited && !call.Background && slices.ContainsFunc(call.Wants, forEveryone) {
-			return o.computeForFew(ctx, call)
-		}
-		if err != nil {
+	for compiler := o.Compiler; ; {
+		readouts, failures, err := o.gather(ctx, compiler, call)
+		_, limited := errors.AsType[*metric.LimitError](err)
+		switch {
+		case errors.Is(err, errManyGroups) && slices.ContainsFunc(call.Wants, ranksEveryone):
+			return o.computeWithout(ctx, call, ranksEveryone)
+		case errors.Is(err, errManyGroups):
+			compiler.RankApart = true
+			continue
+		case (limited || code(err) != 0) && !call.Background && slices.ContainsFunc(call.Wants, forEveryone):
+			return o.computeWithout(ctx, call, forEveryone)
+		case err != nil:
 			return fragment.Computed{}, err
 		}
 		if wants, changed := coarsen(call.Wants, failures); changed {
@@ -57,15 +63,27 @@ func (o *Origin) Compute(ctx context.Context, call fragment.Call) (fragment.Comp
 
 func forEveryone(want query.Want) bool { return want.IDs == nil }
 
-// computeForFew gives up the populations of a call that passed a limit. The
-// entities that were asked for may well fit, as they would with no cache.
-func (o *Origin) computeForFew(ctx context.Context, call fragment.Call) (fragment.Computed, error) {
+func ranksEveryone(want query.Want) bool { return forEveryone(want) && want.View.Limit != nil }
+
+// optional reports whether want is a population that no peer view needs.
+func optional(want query.Want) bool {
+	return forEveryone(want) && want.View.Kind != metric.PeriodView && want.View.Kind != metric.CohortsView
+}
+
+// computeWithout gives up populations of a call that failed. The entities that were
+// asked for may well succeed, as they would with no cache. An optional population
+// is given up for its epoch, so that no more requests wait for it to fail.
+func (o *Origin) computeWithout(ctx context.Context, call fragment.Call, givenUp func(query.Want) bool) (fragment.Computed, error) {
 	all := call.Wants
-	call.Wants = slices.DeleteFunc(slices.Clone(all), forEveryone)
+	call.Wants = slices.DeleteFunc(slices.Clone(all), givenUp)
 	computed, err := o.Compute(ctx, call)
 	for i, want := range all {
-		if err == nil && forEveryone(want) {
-			computed.Fragments = slices.Insert(computed.Fragments, i, []fragment.Fragment{fragment.NoPopulationYet})
+		if err == nil && givenUp(want) {
+			none := fragment.NoPopulationYet
+			if optional(want) {
+				none = fragment.NoPopulation
+			}
+			computed.Fragments = slices.Insert(computed.Fragments, i, []fragment.Fragment{none})
 		}
 	}
 	return computed, err
@@ -92,7 +110,7 @@ func coarsen(wants []query.Want, failures []error) (_ []query.Want, changed bool
 }
 
 // gather computes the tables of each want, or the reason that it has none.
-func (o *Origin) gather(ctx context.Context, call fragment.Call) ([]population.Readout, []error, error) {
+func (o *Origin) gather(ctx context.Context, compiler query.Compiler, call fragment.Call) ([]population.Readout, []error, error) {
 	var wants []query.Want
 	var builders []*population.Builder
 	uses := make([][]int, len(call.Wants)) // for each want, its basis as indexes into wants
@@ -108,7 +126,7 @@ func (o *Origin) gather(ctx context.Context, call fragment.Call) ([]population.R
 			if at < 0 {
 				at = len(wants)
 				wants, builders = append(wants, basis), append(builders, population.NewBuilder(basis.View, maxRows, maxBytes))
-				if forEveryone(want) && want.View.Kind != metric.PeriodView && want.View.Kind != metric.CohortsView {
+				if optional(want) {
 					builders[at].Shared = &o.Optional
 				}
 				defer builders[at].Release()
@@ -116,7 +134,7 @@ func (o *Origin) gather(ctx context.Context, call fragment.Call) ([]population.R
 			uses[i] = append(uses[i], at)
 		}
 	}
-	if err := o.scanAll(ctx, call, wants, builders); err != nil {
+	if err := o.scanAll(ctx, compiler, call, wants, builders); err != nil {
 		return nil, nil, err
 	}
 	tables, errs := make([]population.Table, len(wants)), make([]error, len(wants))

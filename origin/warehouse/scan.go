@@ -19,8 +19,7 @@ import (
 	"github.com/metricache/metricache/query"
 )
 
-func (o *Origin) scanAll(ctx context.Context, call fragment.Call, wants []query.Want, builders []*population.Builder) error {
-	compiler := o.Compiler
+func (o *Origin) scanAll(ctx context.Context, compiler query.Compiler, call fragment.Call, wants []query.Want, builders []*population.Builder) error {
 	compiler.Expect = map[query.Relation]map[query.Relation]string{}
 	for relation, e := range call.Epochs {
 		uuids := map[query.Relation]string{}
@@ -107,7 +106,7 @@ func scan(ctx context.Context, client *Client, statement *query.Statement, wants
 	for i := range r.columns {
 		targets = append(targets, &r.columns[i])
 	}
-	return client.Query(ctx, statement.Relation, statement.SQL, params(statement), func(rows driver.Rows) error {
+	return client.withMaxGroups(statement.MaxGroups).Query(ctx, statement.Relation, statement.SQL, params(statement), func(rows driver.Rows) error {
 		if err := rows.Scan(targets...); err != nil {
 			return err
 		}
