@@ -135,11 +135,13 @@ func TestPopulationPastTheQueryLimitsFailsNoRequest(t *testing.T) {
 
 func TestPopulationPastClickHousesOwnLimitsFailsNoRequest(t *testing.T) {
 	w := newWorld(t)
-	s := w.serve(w.miniredis(), "--clickhouse-url=clickhouse://"+clickhouse.Native+"/"+w.database+"?max_result_rows=100")
-	for person := 1; person <= 15; person++ {
-		s.ask(miss, commits(person, person, `{"view":"timeseries","bucket":"week"}`))
-	}
-	if tried := s.count(builds); tried != 1 {
-		t.Errorf("the population was tried %d times", tried)
+	for _, limit := range []string{"max_result_rows=100", "max_rows_to_group_by=20&group_by_overflow_mode=any"} {
+		s := w.serve(w.miniredis(), "--clickhouse-url=clickhouse://"+clickhouse.Native+"/"+w.database+"?max_block_size=100&"+limit)
+		for person := 1; person <= 15; person++ {
+			s.ask(miss, commits(person, person, `{"view":"timeseries","bucket":"week"}`))
+		}
+		if tried := s.count(builds); tried != 1 {
+			t.Errorf("with %s, the population was tried %d times", limit, tried)
+		}
 	}
 }

@@ -213,11 +213,15 @@ func (c *Client) settings(purpose string, reads bool) clickhouse.Settings {
 		"max_memory_usage":   c.QueryMemory,
 		"use_query_cache":    0,
 	}
+	// A user's profile may have its limits cut a result short, which would pass for a whole one.
+	for _, limit := range []string{"read", "group_by", "sort", "set", "result", "timeout"} {
+		settings[limit+"_overflow_mode"] = "throw"
+	}
 	if c.oneThread {
 		settings["max_threads"] = 1
 	}
 	if c.maxGroups > 0 {
-		settings["max_rows_to_group_by"], settings["group_by_overflow_mode"] = c.maxGroups, "throw"
+		settings["max_rows_to_group_by"] = c.maxGroups
 	}
 	if reads { // over HTTP, only these two make a closed connection end the query
 		settings["readonly"], settings["cancel_http_readonly_queries_on_client_close"] = 2, 1
