@@ -174,7 +174,7 @@ func TestReadOnlyUserIsServedAndCached(t *testing.T) {
 		s.ask(miss, commits(1, 2, rig.Period, rig.Peer))
 		s.ask(hit, commits(1, 2, rig.Period, rig.Peer))
 		for person := 1; person <= 8; person++ {
-			s.ask(miss, commits(person, person, topGroups("week", "code.commits", 2)))
+			s.ask(miss, commits(person, person, topGroups("week", "code.commits", 2, false)))
 		}
 	}
 }

@@ -119,8 +119,8 @@ func TestCompressionForThoseWhoAsk(t *testing.T) {
 
 func TestPopulationPastTheQueryLimitsFailsNoRequest(t *testing.T) {
 	w := newWorld(t)
-	w.sql(fmt.Sprintf("INSERT INTO sandbox_observations SELECT '%s', 'sandbox', 'person', concat('%s', leftPad(toString(100 + intDiv(number, 10000)), 12, '0')), '2026-10-31', "+
-		"toDateTime('2026-10-31', 'UTC') + number %% 10000, 'requests', number, NULL, [] FROM numbers(1500000)", sample.Tenant, sample.Person(0)[:24]))
+	w.sql(fmt.Sprintf("INSERT INTO sandbox_observations SELECT '%s', 'sandbox', 'person', %s, '2026-10-31', "+
+		"toDateTime('2026-10-31', 'UTC') + number %% 10000, 'requests', number, NULL, [] FROM numbers(1500000)", sample.Tenant, personSQL("100 + intDiv(number, 10000)")))
 	s := w.serve(w.miniredis(), "--query-memory=40MiB")
 	for person := 1; person <= 10; person++ {
 		request := rig.Request(sample.People(person, person), lastDayOnly, rig.Metric("sandbox.requests", rig.Period))

@@ -65,7 +65,7 @@ func TestPopularChartOfOnePersonBecomesAPopulation(t *testing.T) {
 	w := newWorld(t)
 	s := w.serve(w.miniredis())
 	chart := func(first, last int, rankBy string) []byte {
-		view := `{"view":"timeseries","bucket":"week","dimensions":["repository"],"group_limit":{"count":2,"include_remainder":true,"rank_by_metric":"` + rankBy + `"}}`
+		view := topGroups("week", rankBy, 2, true)
 		return rig.Request(sample.People(first, last), september, rig.Metric("code.commits", rig.Period, view), rig.Metric("code.review_rate", view))
 	}
 	for _, rankBy := range []string{"code.commits", "code.review_hours"} {
@@ -79,14 +79,15 @@ func TestPopularChartOfOnePersonBecomesAPopulation(t *testing.T) {
 	}
 }
 
-func topGroups(bucket, rankBy string, count int) string {
-	return fmt.Sprintf(`{"view":"timeseries","bucket":%q,"dimensions":["repository"],"group_limit":{"count":%d,"rank_by_metric":%q,"include_remainder":false}}`, bucket, count, rankBy)
+func topGroups(bucket, rankBy string, count int, remainder bool) string {
+	return fmt.Sprintf(`{"view":"timeseries","bucket":%q,"dimensions":["repository"],"group_limit":{"count":%d,"rank_by_metric":%q,"include_remainder":%t}}`,
+		bucket, count, rankBy, remainder)
 }
 
 // insertCode adds rows to September. The arguments are SQL, over a column `number` below rows.
 func (w *world) insertCode(rows int, person, day, measure, value, repository string) {
-	w.sql(fmt.Sprintf("INSERT INTO code_observations SELECT '%s', 'code', 'person', concat('%s', leftPad(toString(%s), 12, '0')), toDate('2026-09-01') + (%s), "+
-		"NULL, %s, %s, NULL, [('repository', toString(%s) AS r, r)] FROM numbers(%d)", sample.Tenant, sample.Person(0)[:24], person, day, measure, value, repository, rows))
+	w.sql(fmt.Sprintf("INSERT INTO code_observations SELECT '%s', 'code', 'person', %s, toDate('2026-09-01') + (%s), "+
+		"NULL, %s, %s, NULL, [('repository', toString(%s) AS r, r)] FROM numbers(%d)", sample.Tenant, personSQL(person), day, measure, value, repository, rows))
 }
 
 func TestLastDigitsOfASumBreakNoTie(t *testing.T) {
@@ -96,7 +97,7 @@ func TestLastDigitsOfASumBreakNoTie(t *testing.T) {
 		"cityHash64(intDiv(number, 60), if(number % 60 < 30, number % 60, 59 - number % 60)) % 100 / 10", "intDiv(number % 60, 30)")
 	s, hits := w.serve(w.miniredis()), 0
 	for person := 100; person < 120; person++ {
-		inPass := topGroups("week", "code.commits", 1)
+		inPass := topGroups("week", "code.commits", 1, false)
 		for _, view := range []string{inPass, strings.TrimSuffix(inPass, "}") + `,"page":{"size":100}}`} {
 			reply := s.expect(http.StatusOK, commits(person, person, view))
 			if first := w.parse(reply).Metrics[0].Views[0].Series[0].Dimensions[0].Value; first != "0" {
@@ -119,7 +120,7 @@ func TestScoresOfAnySizeKeepTheirOrder(t *testing.T) {
 	w := newWorldOf(t, 2, 2)
 	w.insertCode(9, "100", "0", "'commits'", "[-1e300, -1.5, 0, 1e-20, 2e-20, 1, 1.00000000001, 1e15, 1e15 + 1][number + 1]", "number")
 	order := ""
-	for _, series := range w.parse(w.serve().expect(http.StatusOK, commits(100, 100, topGroups("month", "code.commits", 9)))).Metrics[0].Views[0].Series {
+	for _, series := range w.parse(w.serve().expect(http.StatusOK, commits(100, 100, topGroups("month", "code.commits", 9, false)))).Metrics[0].Views[0].Series {
 		order += series.Dimensions[0].Value
 	}
 	if order != "876543210" {
@@ -133,7 +134,7 @@ func TestRankingManyGroupsNeedsLittleMemory(t *testing.T) {
 	s := w.serve(w.miniredis(), "--query-memory=150MiB")
 	chart := func(first, last int) []byte {
 		return rig.Request(sample.People(first, last), september,
-			rig.Metric("code.commits", topGroups("day", "code.commits", 3)), rig.Metric("code.review_hours", topGroups("day", "code.review_hours", 3)))
+			rig.Metric("code.commits", topGroups("day", "code.commits", 3, false)), rig.Metric("code.review_hours", topGroups("day", "code.review_hours", 3, false)))
 	}
 	s.ask(miss, chart(100, 119))
 	for person := 100; person < 120; person++ {

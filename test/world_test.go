@@ -90,6 +90,11 @@ func insertCommits(table string, person int, date string, value float64) string 
 		"VALUES ('%s', 'code', 'person', '%s', '%s', 'commits', %v)", table, sample.Tenant, sample.Person(person), date, value)
 }
 
+// personSQL is sample.Person for a number given as SQL.
+func personSQL(number string) string {
+	return fmt.Sprintf("concat('%s', leftPad(toString(%s), 12, '0'))", sample.Person(0)[:24], number)
+}
+
 // queries counts the queries so far whose log_comment is "metricache " and purpose.
 func (w *world) queries(purpose string) int {
 	count, _ := strconv.Atoi(w.sql("SYSTEM FLUSH LOGS", "SELECT count() FROM system.query_log WHERE type = 'QueryStart' "+

@@ -212,10 +212,14 @@ func (c *Client) settings(purpose string, reads bool) clickhouse.Settings {
 		"max_execution_time": int(math.Ceil(c.QueryTimeout.Seconds())),
 		"max_memory_usage":   c.QueryMemory,
 		"use_query_cache":    0,
-	}
-	// A user's profile may have its limits cut a result short, which would pass for a whole one.
-	for _, limit := range []string{"read", "group_by", "sort", "set", "result", "timeout"} {
-		settings[limit+"_overflow_mode"] = "throw"
+
+		// A user's profile may have its limits cut a result short, which would pass for a whole one.
+		"read_overflow_mode":     "throw",
+		"group_by_overflow_mode": "throw",
+		"sort_overflow_mode":     "throw",
+		"set_overflow_mode":      "throw",
+		"result_overflow_mode":   "throw",
+		"timeout_overflow_mode":  "throw",
 	}
 	if c.oneThread {
 		settings["max_threads"] = 1
