@@ -5,7 +5,7 @@ x-metricache: &metricache
   build: .
   read_only: true
   cap_drop: [ALL]
-  volumes: ["./internal/sample/catalog.yaml:/etc/metricache/catalog.yaml:ro"]
+  volumes: ["./internal/dev/sample/catalog.yaml:/etc/metricache/catalog.yaml:ro"]
   healthcheck: {test: [CMD, /metricache, ready], interval: 2s, retries: 15}
 
 x-settings: &settings
@@ -30,7 +30,7 @@ services:
 
   sample-data:
     image: clickhouse/clickhouse-server:26.7
-    volumes: ["./internal/sample/warehouse.sql:/warehouse.sql:ro"]
+    volumes: ["./internal/dev/sample/warehouse.sql:/warehouse.sql:ro"]
     entrypoint: [bash, -ec]
     command:
       - |

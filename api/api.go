@@ -15,7 +15,7 @@ import (
 
 	"github.com/metricache/metricache/api/auth"
 	"github.com/metricache/metricache/fragment"
-	"github.com/metricache/metricache/metric"
+	"github.com/metricache/metricache/internal/metric"
 )
 
 // Upstream is the analytics service that the API stands in front of.

@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/metricache/metricache/fragment"
-	"github.com/metricache/metricache/metric"
+	"github.com/metricache/metricache/internal/metric"
 )
 
 const (

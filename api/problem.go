@@ -9,7 +9,7 @@ import (
 
 	"github.com/metricache/metricache/api/auth"
 	"github.com/metricache/metricache/fragment"
-	"github.com/metricache/metricache/metric"
+	"github.com/metricache/metricache/internal/metric"
 )
 
 // problem is an error as an RFC 9457 document, in Insight's dialect.

@@ -16,7 +16,7 @@ import (
 
 	"github.com/metricache/metricache/api/auth"
 	"github.com/metricache/metricache/fragment"
-	"github.com/metricache/metricache/metric"
+	"github.com/metricache/metricache/internal/metric"
 )
 
 // exchange is one metric-results request on its way through.

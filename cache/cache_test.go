@@ -14,14 +14,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
-	"github.com/metricache/metricache/breaker"
+	"github.com/metricache/metricache/internal/flow"
 )
 
 func newCache(t *testing.T, redis *miniredis.Miniredis, change func(*Options)) *Cache {
 	log, registry := slog.New(slog.DiscardHandler), prometheus.NewRegistry()
 	o := Options{
 		URL: "redis://" + redis.Addr(), Prefix: "p:", TTL: time.Hour, Timeout: 5 * time.Second, ChunkKeys: 256, ReadBytes: 16 << 20,
-		EntryBytes: 256 << 10, PipelineBytes: 256 << 10, Writers: 8, Budget: 64 << 20, Log: log, Breakers: breaker.Maker(log, registry), Registry: registry,
+		EntryBytes: 256 << 10, PipelineBytes: 256 << 10, Writers: 8, Budget: 64 << 20, Log: log, Breakers: flow.Maker(log, registry), Registry: registry,
 	}
 	change(&o)
 	c, err := New(o)

@@ -6,8 +6,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/metricache/metricache/metric"
-	"github.com/metricache/metricache/population"
+	"github.com/metricache/metricache/internal/metric"
+	"github.com/metricache/metricache/internal/table"
 )
 
 // assemble writes the reply. It cannot tell a hit from a computed fragment, and neither can the caller.
@@ -101,7 +101,7 @@ func (r *run) bodies(p *piece) (bodies [][]byte, err error) {
 		}
 		return bodies, nil
 	}
-	readout := population.Readout{View: p.view, IDs: r.Plan.Request.IDs}
+	readout := table.Readout{View: p.view, IDs: r.Plan.Request.IDs}
 	for _, s := range p.basis {
 		_, _, table := s.fragment.split()
 		readout.Basis = append(readout.Basis, table)

@@ -14,8 +14,8 @@ import (
 
 	"github.com/metricache/metricache/cache"
 	"github.com/metricache/metricache/epoch"
-	"github.com/metricache/metricache/metric"
-	"github.com/metricache/metricache/query"
+	"github.com/metricache/metricache/internal/metric"
+	"github.com/metricache/metricache/internal/query"
 )
 
 // Options configures an Engine.

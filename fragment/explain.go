@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/metricache/metricache/epoch"
-	"github.com/metricache/metricache/metric"
-	"github.com/metricache/metricache/query"
+	"github.com/metricache/metricache/internal/metric"
+	"github.com/metricache/metricache/internal/query"
 )
 
 // Explanation says how one view of a request would be looked up.

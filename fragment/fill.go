@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/metricache/metricache/cache"
-	"github.com/metricache/metricache/query"
+	"github.com/metricache/metricache/internal/query"
 )
 
 // sharedFills is how often a run relies on others' flights before it flies alone.

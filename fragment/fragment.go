@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/metricache/metricache/metric"
+	"github.com/metricache/metricache/internal/metric"
 )
 
 // Fragment is a result in the form in which it is stored and sent: a kind, the

@@ -8,8 +8,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/metricache/metricache/metric"
-	"github.com/metricache/metricache/population"
+	"github.com/metricache/metricache/internal/metric"
+	"github.com/metricache/metricache/internal/table"
 )
 
 // FuzzFragment reads any bytes as a stored fragment, and its body as every kind
@@ -26,7 +26,7 @@ func FuzzFragment(f *testing.F) {
 		{Kind: metric.CohortsView, Dimensions: []string{"d"}},
 	}
 	for _, view := range views {
-		builder := population.NewBuilder(view, math.MaxInt, math.MaxInt)
+		builder := table.NewBuilder(view, math.MaxInt, math.MaxInt)
 		builder.Series(id, 1, []string{"value", "label"}[:2*len(view.Dimensions)])[0] = 1.5
 		table, err := builder.Table()
 		if err != nil {
@@ -45,7 +45,7 @@ func FuzzFragment(f *testing.F) {
 		}
 		body, _ := Fragment(stored).body()
 		for _, view := range views {
-			rows, err := population.Readout{View: view, IDs: []string{id}, Basis: []population.Table{body, body}}.JSON()
+			rows, err := table.Readout{View: view, IDs: []string{id}, Basis: []table.Table{body, body}}.JSON()
 			if err == nil && rows[0] != nil && !jsontext.Value(rows[0]).IsValid() {
 				t.Fatalf("a %s readout is not JSON: %q", view.Kind, rows[0])
 			}

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/metricache/metricache/epoch"
-	"github.com/metricache/metricache/metric"
-	"github.com/metricache/metricache/query"
+	"github.com/metricache/metricache/internal/metric"
+	"github.com/metricache/metricache/internal/query"
 )
 
 // Hold is the tables as they were at one moment. A request under it is keyed by

@@ -7,7 +7,7 @@ import (
 
 	"github.com/metricache/metricache/cache"
 	"github.com/metricache/metricache/epoch"
-	"github.com/metricache/metricache/metric"
+	"github.com/metricache/metricache/internal/metric"
 )
 
 // Population names one view's results for everyone, whatever the epoch.

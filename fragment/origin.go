@@ -7,8 +7,8 @@ import (
 	"net/http"
 
 	"github.com/metricache/metricache/epoch"
-	"github.com/metricache/metricache/metric"
-	"github.com/metricache/metricache/query"
+	"github.com/metricache/metricache/internal/metric"
+	"github.com/metricache/metricache/internal/query"
 )
 
 // Origin computes what the cache lacks.

@@ -8,8 +8,8 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/metricache/metricache/epoch"
-	"github.com/metricache/metricache/metric"
-	"github.com/metricache/metricache/population"
+	"github.com/metricache/metricache/internal/metric"
+	"github.com/metricache/metricache/internal/table"
 )
 
 // A cursor needs no secret: it grants nothing, since every page is authorized
@@ -72,7 +72,7 @@ var errNotPageable = metric.Invalid("", "the view needs more than one page, but 
 
 // writePage writes a paged view with the cursor of its next page, or null after the last.
 func (r *run) writePage(out *chunks, p *piece, page []byte) error {
-	view, next := population.SplitPage(page)
+	view, next := table.SplitPage(page)
 	if len(view) == 0 {
 		return errors.New("a stored page is empty")
 	}

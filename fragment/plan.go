@@ -9,8 +9,8 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/metricache/metricache/epoch"
-	"github.com/metricache/metricache/metric"
-	"github.com/metricache/metricache/query"
+	"github.com/metricache/metricache/internal/metric"
+	"github.com/metricache/metricache/internal/query"
 )
 
 // keyVersion changes whenever a stored form does, because releases share a Redis during a rollout.

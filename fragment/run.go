@@ -8,7 +8,7 @@ import (
 
 	"github.com/metricache/metricache/cache"
 	"github.com/metricache/metricache/epoch"
-	"github.com/metricache/metricache/metric"
+	"github.com/metricache/metricache/internal/metric"
 )
 
 // run is the state of one asking.

@@ -9,9 +9,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/metricache/metricache/internal/child"
-	"github.com/metricache/metricache/internal/rig"
-	"github.com/metricache/metricache/internal/sample"
+	"github.com/metricache/metricache/internal/dev/child"
+	"github.com/metricache/metricache/internal/dev/rig"
+	"github.com/metricache/metricache/internal/dev/sample"
 )
 
 func TestDoctorNamesTheCauseAndTheFix(t *testing.T) {

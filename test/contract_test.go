@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/metricache/metricache/internal/rig"
-	"github.com/metricache/metricache/internal/sample"
-	"github.com/metricache/metricache/metric"
+	"github.com/metricache/metricache/internal/dev/rig"
+	"github.com/metricache/metricache/internal/dev/sample"
+	"github.com/metricache/metricache/internal/metric"
 )
 
 const insertRows = "INSERT INTO code_observations (tenant_id, source_key, entity_type, entity_id, metric_date, measure_key, value, dimensions) VALUES "

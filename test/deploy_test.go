@@ -15,9 +15,9 @@ import (
 	"github.com/go-json-experiment/json"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/metricache/metricache/internal/child"
-	"github.com/metricache/metricache/internal/rig"
-	"github.com/metricache/metricache/internal/sample"
+	"github.com/metricache/metricache/internal/dev/child"
+	"github.com/metricache/metricache/internal/dev/rig"
+	"github.com/metricache/metricache/internal/dev/sample"
 )
 
 const chart = "../deploy/helm/metricache"

@@ -10,17 +10,16 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/metricache/metricache/breaker"
 	"github.com/metricache/metricache/cache"
 	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/fragment"
-	"github.com/metricache/metricache/internal/rig"
-	"github.com/metricache/metricache/internal/sample"
-	"github.com/metricache/metricache/limit"
-	"github.com/metricache/metricache/metric"
-	"github.com/metricache/metricache/origin/warehouse"
-	"github.com/metricache/metricache/population"
-	"github.com/metricache/metricache/query"
+	"github.com/metricache/metricache/internal/dev/rig"
+	"github.com/metricache/metricache/internal/dev/sample"
+	"github.com/metricache/metricache/internal/flow"
+	"github.com/metricache/metricache/internal/metric"
+	"github.com/metricache/metricache/internal/query"
+	"github.com/metricache/metricache/internal/table"
+	"github.com/metricache/metricache/internal/warehouse"
 )
 
 // engine runs in the test's own process, for faults that cannot be caused from outside.
@@ -39,10 +38,10 @@ func (w *world) engine() *engine {
 	store, err := cache.New(cache.Options{URL: cache.MemoryOnly, TTL: time.Hour, Memory: 1 << 20, Registry: registry})
 	w.must(err)
 	compiler := query.Compiler{Database: w.database}
-	origin := &warehouse.Origin{Client: client, Compiler: compiler, Queries: limit.NewFair(2)}
+	origin := &warehouse.Origin{Client: client, Compiler: compiler, Queries: flow.NewFair(2)}
 	return &engine{fragment.New(fragment.Options{
 		Origin: origin, Compiler: compiler, Cache: store, MaxKeys: 100, PopulationBytes: store.MemoryEntryBytes(), Timeout: time.Minute, Registry: registry,
-		Epochs: epoch.NewReader(client, breaker.Maker(log, registry)("epochs"), log, registry),
+		Epochs: epoch.NewReader(client, flow.Maker(log, registry)("epochs"), log, registry),
 	}), w, origin, registry}
 }
 
@@ -72,9 +71,9 @@ func TestPopulationThatWasCrowdedOutIsTriedAgain(t *testing.T) {
 		}
 		return count
 	}
-	e.warehouse.Optional.Add(population.SharedBytes)
+	e.warehouse.Optional.Add(table.SharedBytes)
 	crowded := hits(1, 10)
-	e.warehouse.Optional.Add(-population.SharedBytes)
+	e.warehouse.Optional.Add(-table.SharedBytes)
 	if later := hits(11, 20); crowded != 0 || later < 5 {
 		t.Errorf("of ten first visits, %d hit while other builds had the memory, and %d afterwards", crowded, later)
 	}

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/metricache/metricache/internal/rig"
-	"github.com/metricache/metricache/internal/sample"
+	"github.com/metricache/metricache/internal/dev/rig"
+	"github.com/metricache/metricache/internal/dev/sample"
 )
 
 func TestInsertIntoOneMonthKeepsTheOthersWhereThatCanBeProved(t *testing.T) {

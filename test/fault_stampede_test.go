@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/metricache/metricache/internal/rig"
-	"github.com/metricache/metricache/internal/sample"
+	"github.com/metricache/metricache/internal/dev/rig"
+	"github.com/metricache/metricache/internal/dev/sample"
 )
 
 // awaitWaiters waits until so many requests wait for a fill.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 
-	"github.com/metricache/metricache/internal/rig"
-	"github.com/metricache/metricache/internal/sample"
+	"github.com/metricache/metricache/internal/dev/rig"
+	"github.com/metricache/metricache/internal/dev/sample"
 )
 
 func TestOnlyTheMissingPeopleAreComputed(t *testing.T) {

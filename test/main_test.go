@@ -10,9 +10,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/metricache/metricache/internal/embedded"
-	"github.com/metricache/metricache/internal/rig"
-	"github.com/metricache/metricache/internal/sample"
+	"github.com/metricache/metricache/internal/dev/embedded"
+	"github.com/metricache/metricache/internal/dev/rig"
+	"github.com/metricache/metricache/internal/dev/sample"
 )
 
 var (

@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/metricache/metricache/internal/rig"
-	"github.com/metricache/metricache/internal/sample"
-	"github.com/metricache/metricache/maintain"
+	"github.com/metricache/metricache/internal/dev/rig"
+	"github.com/metricache/metricache/internal/dev/sample"
+	"github.com/metricache/metricache/internal/warm"
 )
 
 func (s *server) awaitMaintained(state string, count int) {
@@ -48,7 +48,7 @@ func TestWindowsAreBuiltOnceForAllReplicasAndOutliveTheTTL(t *testing.T) {
 		t.Errorf("%d queries for two periods of three tables, the gauges and the counters", queries)
 	}
 	for _, s := range []*server{a, b, w.serve(redis.flag)} {
-		for _, period := range maintain.Windows([]string{"week"}, time.Now().In(location)) {
+		for _, period := range warm.Windows([]string{"week"}, time.Now().In(location)) {
 			s.ask(hit, rig.Request(sample.People(1, 30), period.Span(), rig.Metric("code.review_hours", rig.Period, rig.Peer), rig.Metric("support.refunds", rig.Period)))
 			s.ask(hit, rig.Request(nil, period.Span(), rig.Metric("builds.runs", rig.Period)))
 		}

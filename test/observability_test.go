@@ -13,8 +13,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/metricache/metricache/internal/child"
-	"github.com/metricache/metricache/internal/rig"
+	"github.com/metricache/metricache/internal/dev/child"
+	"github.com/metricache/metricache/internal/dev/rig"
 )
 
 func (w *world) read(path string) string {

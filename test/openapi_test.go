@@ -6,7 +6,7 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 	"github.com/go-json-experiment/json"
 
-	"github.com/metricache/metricache/internal/rig"
+	"github.com/metricache/metricache/internal/dev/rig"
 )
 
 // fits checks a reply against the schema that a document gives for its route, status and type.

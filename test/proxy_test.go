@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/metricache/metricache/internal/child"
-	"github.com/metricache/metricache/internal/rig"
+	"github.com/metricache/metricache/internal/dev/child"
+	"github.com/metricache/metricache/internal/dev/rig"
 )
 
 func TestProxyChangesNothing(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/metricache/metricache/internal/rig"
-	"github.com/metricache/metricache/internal/sample"
+	"github.com/metricache/metricache/internal/dev/rig"
+	"github.com/metricache/metricache/internal/dev/sample"
 )
 
 // A page ranks by a subquery, so one page that holds everything is a second opinion.

@@ -11,7 +11,7 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/metricache/metricache/internal/rig"
+	"github.com/metricache/metricache/internal/dev/rig"
 )
 
 func TestInstalledAndReleasedBinariesRunOutsideTheCheckout(t *testing.T) {

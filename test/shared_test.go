@@ -21,8 +21,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/metricache/metricache/internal/rig"
-	"github.com/metricache/metricache/internal/sample"
+	"github.com/metricache/metricache/internal/dev/rig"
+	"github.com/metricache/metricache/internal/dev/sample"
 )
 
 const shared = "../../shared/"

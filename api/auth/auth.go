@@ -11,7 +11,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/metricache/metricache/metric"
+	"github.com/metricache/metricache/internal/metric"
 )
 
 // TenantHeader names the caller's tenant where a gateway vouches for it.

@@ -15,9 +15,9 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 
-	"github.com/metricache/metricache/internal/embedded"
-	"github.com/metricache/metricache/internal/rig"
-	"github.com/metricache/metricache/internal/sample"
+	"github.com/metricache/metricache/internal/dev/embedded"
+	"github.com/metricache/metricache/internal/dev/rig"
+	"github.com/metricache/metricache/internal/dev/sample"
 )
 
 const (

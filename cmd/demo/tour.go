@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/metricache/metricache/internal/rig"
-	"github.com/metricache/metricache/internal/sample"
-	"github.com/metricache/metricache/metric"
+	"github.com/metricache/metricache/internal/dev/rig"
+	"github.com/metricache/metricache/internal/dev/sample"
+	"github.com/metricache/metricache/internal/metric"
 )
 
 func (d *demo) request(ids []string, metrics ...string) []byte {

@@ -6,10 +6,10 @@ import (
 	"time"
 	_ "time/tzdata" // the image has no zone files
 
-	"github.com/metricache/metricache/hold"
-	"github.com/metricache/metricache/maintain"
-	"github.com/metricache/metricache/metric"
-	"github.com/metricache/metricache/status"
+	"github.com/metricache/metricache/api/admin"
+	"github.com/metricache/metricache/internal/hold"
+	"github.com/metricache/metricache/internal/metric"
+	"github.com/metricache/metricache/internal/warm"
 )
 
 // startMaintenance keeps populations built until ctx ends, if the engine has any.
@@ -26,7 +26,7 @@ func (s *stack) startMaintenance(ctx context.Context) error {
 		}
 	}
 	if s.engine.PopulationBytes > 0 {
-		s.maintainer = maintain.New(maintain.Options{
+		s.maintainer = warm.New(warm.Options{
 			Engine: s.engine, Queries: s.queries, Catalog: s.catalog.Load, Policy: s.policy(),
 			Names: s.Maintain, Tenants: tenants, Zone: zone, Log: s.log, Registry: s.registry,
 		})
@@ -36,9 +36,9 @@ func (s *stack) startMaintenance(ctx context.Context) error {
 	return nil
 }
 
-func (s *stack) maintenanceFacts() []status.Fact {
+func (s *stack) maintenanceFacts() []admin.Fact {
 	p := s.maintainer.Progress()
-	return []status.Fact{
+	return []admin.Fact{
 		{Name: "Ready", Value: fmt.Sprint(p.Ready, " of ", p.Ready+p.Queued+p.Settling+p.Skipped)},
 		{Name: "Queued", Value: fmt.Sprint(p.Queued)},
 		{Name: "Waiting for a table to settle", Value: fmt.Sprint(p.Settling)},

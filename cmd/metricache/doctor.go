@@ -8,7 +8,7 @@ import (
 
 	"github.com/metricache/metricache/api/auth"
 	"github.com/metricache/metricache/config"
-	"github.com/metricache/metricache/doctor"
+	"github.com/metricache/metricache/internal/doctor"
 )
 
 type doctorCommand struct {

@@ -16,11 +16,11 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 	"go.opentelemetry.io/otel/sdk/trace"
 
+	"github.com/metricache/metricache/api/admin"
 	"github.com/metricache/metricache/cache"
-	"github.com/metricache/metricache/doctor"
 	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/fragment"
-	"github.com/metricache/metricache/status"
+	"github.com/metricache/metricache/internal/doctor"
 )
 
 // traced wraps handler in spans if the standard variables name an exporter. flush sends the last ones.
@@ -53,21 +53,21 @@ func (s *stack) relations() []epoch.Relation {
 }
 
 // statusPage returns the page, which records its history until ctx ends.
-func (s *stack) statusPage(ctx context.Context) *status.Page {
-	page := &status.Page{Version: version(), Mode: s.Mode(), Metrics: s.registry}
+func (s *stack) statusPage(ctx context.Context) *admin.Page {
+	page := &admin.Page{Version: version(), Mode: s.Mode(), Metrics: s.registry}
 	if s.cache != nil {
 		page.Epochs, page.Relations = s.engine.Epochs, s.relations
 		if s.RedisURL != cache.MemoryOnly {
-			page.Checks = append(page.Checks, status.Check{Name: "Redis", Probe: s.cache.Ping})
+			page.Checks = append(page.Checks, admin.Check{Name: "Redis", Probe: s.cache.Ping})
 		}
 	}
 	if s.clickhouse != nil {
-		page.Checks = append(page.Checks, status.Check{Name: "ClickHouse", Probe: func(ctx context.Context) error {
+		page.Checks = append(page.Checks, admin.Check{Name: "ClickHouse", Probe: func(ctx context.Context) error {
 			return s.clickhouse.Query(ctx, "health", "SELECT 1", nil, func(driver.Rows) error { return nil })
 		}})
 	}
 	if s.service != nil {
-		page.Checks = append(page.Checks, status.Check{Name: "Upstream", Probe: func(ctx context.Context) error { return doctor.PingUpstream(ctx, s.service) }})
+		page.Checks = append(page.Checks, admin.Check{Name: "Upstream", Probe: func(ctx context.Context) error { return doctor.PingUpstream(ctx, s.service) }})
 	}
 	if s.maintainer != nil {
 		page.Maintenance = s.maintenanceFacts

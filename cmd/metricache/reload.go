@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/metricache/metricache/metric"
+	"github.com/metricache/metricache/internal/metric"
 )
 
 func (s *stack) readCatalog() (files []metric.File, err error) {

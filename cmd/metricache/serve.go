@@ -15,9 +15,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/metricache/metricache/api"
+	"github.com/metricache/metricache/api/admin"
 	"github.com/metricache/metricache/api/auth"
 	"github.com/metricache/metricache/config"
-	"github.com/metricache/metricache/verify"
+	"github.com/metricache/metricache/internal/route"
 )
 
 type serveCommand struct {
@@ -66,12 +67,12 @@ func (c *serveCommand) Run(parsed *kong.Context) error {
 	if err != nil {
 		return err
 	}
-	admin, err := s.listen("--admin-listen", c.AdminListen, api.NewAdmin(func() bool { return stopping.Err() == nil }, s.registry, s.statusPage(background)), failed)
+	adminServer, err := s.listen("--admin-listen", c.AdminListen, admin.NewAdmin(func() bool { return stopping.Err() == nil }, s.registry, s.statusPage(background)), failed)
 	if err != nil {
 		return err
 	}
-	defer admin.Close()
-	s.log.Info("serving", "listen", server.Addr, "admin", admin.Addr, "version", version(), "mode", c.Mode())
+	defer adminServer.Close()
+	s.log.Info("serving", "listen", server.Addr, "admin", adminServer.Addr, "version", version(), "mode", c.Mode())
 	select {
 	case err := <-failed:
 		return err
@@ -131,7 +132,7 @@ func (s *stack) handler(ctx context.Context, hangUps <-chan os.Signal) (http.Han
 	if s.upstream != nil {
 		o.Upstream, o.UpstreamComputes, sawSignals = s.upstream, s.UpstreamComputes(), s.upstream.SawSignals
 		if s.VerifyShare > 0 {
-			o.Sample = verify.NewShadow(s.engine, s.upstream, s.VerifyShare, s.registry).Sample
+			o.Sample = route.NewShadow(s.engine, s.upstream, s.VerifyShare, s.registry).Sample
 		}
 	}
 	if s.cache != nil {

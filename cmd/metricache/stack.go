@@ -15,18 +15,17 @@ import (
 	"github.com/sony/gobreaker/v2"
 
 	"github.com/metricache/metricache/api/auth"
-	"github.com/metricache/metricache/breaker"
 	"github.com/metricache/metricache/cache"
 	"github.com/metricache/metricache/config"
 	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/fragment"
-	"github.com/metricache/metricache/hold"
-	"github.com/metricache/metricache/limit"
-	"github.com/metricache/metricache/maintain"
-	"github.com/metricache/metricache/metric"
-	"github.com/metricache/metricache/origin/upstream"
-	"github.com/metricache/metricache/origin/warehouse"
-	"github.com/metricache/metricache/query"
+	"github.com/metricache/metricache/internal/flow"
+	"github.com/metricache/metricache/internal/hold"
+	"github.com/metricache/metricache/internal/metric"
+	"github.com/metricache/metricache/internal/query"
+	"github.com/metricache/metricache/internal/upstream"
+	"github.com/metricache/metricache/internal/warehouse"
+	"github.com/metricache/metricache/internal/warm"
 )
 
 // stack is the parts that the commands share. Opening one reaches no other system.
@@ -35,7 +34,7 @@ type stack struct {
 	log      *slog.Logger
 	registry *prometheus.Registry
 	breakers func(name string) *gobreaker.CircuitBreaker[struct{}]
-	queries  *limit.Fair
+	queries  *flow.Fair
 
 	catalog      atomic.Pointer[metric.Catalog]
 	catalogFiles []metric.File // as last read, good or bad
@@ -45,7 +44,7 @@ type stack struct {
 	service      *upstream.Client   // nil without an upstream
 	upstream     *upstream.Upstream // nil unless we cache in front of it
 	engine       *fragment.Engine
-	maintainer   *maintain.Maintainer // nil without populations
+	maintainer   *warm.Maintainer // nil without populations
 }
 
 // replyShare is the part of --memory that holds whole replies.
@@ -54,9 +53,9 @@ const replyShare = 4
 func newStack(c *config.Config) *stack {
 	var level slog.Level
 	_ = level.UnmarshalText([]byte(c.LogLevel)) // the flag is an enum
-	s := &stack{Config: c, registry: prometheus.NewRegistry(), queries: limit.NewFair(c.MaxQueries)}
+	s := &stack{Config: c, registry: prometheus.NewRegistry(), queries: flow.NewFair(c.MaxQueries)}
 	s.log = slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
-	s.breakers = breaker.Maker(s.log, s.registry)
+	s.breakers = flow.Maker(s.log, s.registry)
 	redis.SetLogger(redisLog{s.log})
 	if target, err := url.Parse(c.UpstreamURL); err == nil && c.UpstreamURL != "" {
 		s.service = &upstream.Client{

@@ -17,8 +17,8 @@ import (
 	"github.com/metricache/metricache/api/auth"
 	"github.com/metricache/metricache/config"
 	"github.com/metricache/metricache/fragment"
-	"github.com/metricache/metricache/metric"
-	"github.com/metricache/metricache/verify"
+	"github.com/metricache/metricache/internal/metric"
+	"github.com/metricache/metricache/internal/route"
 )
 
 type verifyCommand struct {
@@ -114,7 +114,7 @@ func (s *stack) sampleRequests(ctx context.Context, tenant string, people int) (
 			continue
 		}
 		request := metric.Request{EntityType: m.EntityType}
-		for _, views := range verify.Views(m) {
+		for _, views := range route.Views(m) {
 			requests = append(requests, metric.Marshal(metric.Body{
 				Entity: request.Entity(ids), Period: metric.Days(last.Add(-44*24*time.Hour), last).Span(), Metrics: []jsontext.Value{metric.Ask(views...)},
 			}))
@@ -123,7 +123,7 @@ func (s *stack) sampleRequests(ctx context.Context, tenant string, people int) (
 	return requests, nil
 }
 
-func (s *stack) compare(ctx context.Context, tenant string, header http.Header, body []byte) ([]verify.Difference, error) {
+func (s *stack) compare(ctx context.Context, tenant string, header http.Header, body []byte) ([]route.Difference, error) {
 	theirs, err := s.service.Results(ctx, tenant, header, body)
 	if err != nil {
 		return nil, err
@@ -137,13 +137,13 @@ func (s *stack) compare(ctx context.Context, tenant string, header http.Header, 
 		ours, err = s.engine.Answer(ctx, fragment.Ask{Plan: plan})
 	}
 	if err == nil && theirs.Status == http.StatusOK {
-		return verify.Compare(ours.Body, theirs.Body)
+		return route.Compare(ours.Body, theirs.Body)
 	}
 	_, invalid := errors.AsType[*metric.Violation](err)
 	if (invalid || errors.Is(err, metric.ErrShape)) && (theirs.Status == http.StatusBadRequest || theirs.Status == http.StatusUnprocessableEntity) {
 		return nil, nil
 	}
-	d := verify.Difference{Metric: "the whole request", Path: "status", Ours: "a result", Theirs: fmt.Sprint("status ", theirs.Status)}
+	d := route.Difference{Metric: "the whole request", Path: "status", Ours: "a result", Theirs: fmt.Sprint("status ", theirs.Status)}
 	if err != nil {
 		d.Ours = fmt.Sprintf("an error (%v)", err)
 	}
@@ -153,5 +153,5 @@ func (s *stack) compare(ctx context.Context, tenant string, header http.Header, 
 	if json.Unmarshal(body, &asked) == nil && len(asked.Metrics) == 1 {
 		d.Metric = asked.Metrics[0].Key
 	}
-	return []verify.Difference{d}, nil
+	return []route.Difference{d}, nil
 }

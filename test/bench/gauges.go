@@ -12,9 +12,9 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/go-json-experiment/json"
 
-	"github.com/metricache/metricache/internal/rig"
-	"github.com/metricache/metricache/internal/sample"
-	"github.com/metricache/metricache/metric"
+	"github.com/metricache/metricache/internal/dev/rig"
+	"github.com/metricache/metricache/internal/dev/sample"
+	"github.com/metricache/metricache/internal/metric"
 )
 
 // measureGauges averages a day of 1 Hz samples for 100 entities into hours: in ClickHouse through us, and in Go.

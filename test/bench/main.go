@@ -16,11 +16,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/metricache/metricache/internal/child"
-	"github.com/metricache/metricache/internal/embedded"
-	"github.com/metricache/metricache/internal/rig"
-	"github.com/metricache/metricache/internal/sample"
-	"github.com/metricache/metricache/metric"
+	"github.com/metricache/metricache/internal/dev/child"
+	"github.com/metricache/metricache/internal/dev/embedded"
+	"github.com/metricache/metricache/internal/dev/rig"
+	"github.com/metricache/metricache/internal/dev/sample"
+	"github.com/metricache/metricache/internal/metric"
 )
 
 var (

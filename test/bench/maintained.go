@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/metricache/metricache/internal/rig"
-	"github.com/metricache/metricache/maintain"
+	"github.com/metricache/metricache/internal/dev/rig"
+	"github.com/metricache/metricache/internal/warm"
 )
 
 // dataReads is the number of parts that queries have read; reading epochs reads none.
@@ -28,7 +28,7 @@ func (b *bench) measureMaintained() {
 	fmt.Printf("\nMaintained populations\n\n%s\n", tableHead)
 	s := b.serve("--maintain=quarter", "--maintain-tenant="+b.screens.tenant, fmt.Sprintf("--memory=%dMiB", max(128, len(b.screens.people)/60)))
 	defer s.Stop()
-	window := maintain.Windows([]string{"quarter"}, time.Now().UTC())[0].Span()
+	window := warm.Windows([]string{"quarter"}, time.Now().UTC())[0].Span()
 	lookups := func(n int) (bodies [][]byte) { // a period that is in use, and a window that is maintained by the flag
 		for _, group := range b.screens.groups {
 			bodies = append(bodies, ask(b.screens.one(n), b.screens.days(30, 0), group, 50, rig.Period, rig.Peer), ask(b.screens.one(n), window, group, 50, rig.Period, rig.Peer))

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/metricache/metricache/internal/rig"
-	"github.com/metricache/metricache/verify"
+	"github.com/metricache/metricache/internal/dev/rig"
+	"github.com/metricache/metricache/internal/route"
 )
 
 const resultsPath = "/v1/metric-results"
@@ -38,7 +38,7 @@ func agree(bodies, replies [][]byte, truth map[string][]byte) {
 			check(fmt.Errorf("the reply to %s is for someone else", body))
 		}
 		if want := truth[string(body)]; want != nil {
-			if differences := must(verify.Compare(replies[i], want)); len(differences) > 0 {
+			if differences := must(route.Compare(replies[i], want)); len(differences) > 0 {
 				check(fmt.Errorf("a reply differs from the uncached one: %+v", differences[0]))
 			}
 		}

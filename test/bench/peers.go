@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/metricache/metricache/internal/child"
+	"github.com/metricache/metricache/internal/dev/child"
 )
 
 // nginx starts a proxy_cache, keyed on the body, in front of the uncached server.

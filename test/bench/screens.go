@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/metricache/metricache/internal/rig"
-	"github.com/metricache/metricache/metric"
-	"github.com/metricache/metricache/query"
+	"github.com/metricache/metricache/internal/dev/rig"
+	"github.com/metricache/metricache/internal/metric"
+	"github.com/metricache/metricache/internal/query"
 )
 
 // screens builds the requests of Insight's dashboard from any catalog.
