@@ -1,0 +1,27 @@
+-- relation="git_rows" grouped=false columns=1 max_groups=0
+-- output {Want:0 Totals:0 Points:0 Values:[0] Rows:-1}
+-- p0 list=true ["ann" "bob"]
+-- p1 list=false ["acme"]
+-- p2 list=false ["1900-01-01"]
+WITH entity_id AS _mc0
+SELECT toString(_mc0),
+  sumIf(toNullable(toFloat64(value)), 1)
+FROM `insight`.`git_rows`
+WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'commits' AND entity_id IN {p0:Array(String)} AND metric_date BETWEEN {p2:Date32} AND {p2:Date32}
+GROUP BY _mc0;
+
+-- relation="git_rows" grouped=true columns=1 max_groups=0
+-- output {Want:1 Totals:1 Points:0 Values:[0] Rows:-1}
+-- p0 list=true ["ann" "bob"]
+-- p1 list=false ["acme"]
+-- p2 list=false ["2262-01-01"]
+-- p3 list=false ["2262-01-01 00:00:00.000"]
+WITH {p0:Array(String)} AS _mc0,
+  CAST(transform(toString(entity_id), _mc0, arrayEnumerate(_mc0), toUInt32(0)) AS UInt32) AS _mc1,
+  toInt64(intDiv(toUnixTimestamp(assumeNotNull(observed_at)), 3600)) * 3600 AS _mc2
+SELECT _mc0[_mc1], toUInt64(grouping(_mc2)), toInt64(_mc2), toInt64(0), arrayConcat(emptyArrayString()),
+  sumIf(toNullable(toFloat64(value)), 1)
+FROM `insight`.`git_rows`
+WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'commits' AND indexHint(entity_id IN {p0:Array(String)}) AND _mc1 > 0 AND metric_date BETWEEN {p2:Date32} AND {p2:Date32} AND ifNull(observed_at >= {p3:DateTime64(3, 'UTC')} AND observed_at < {p3:DateTime64(3, 'UTC')}, metric_date BETWEEN {p2:Date32} AND {p2:Date32})
+GROUP BY ROLLUP(_mc1, _mc2)
+HAVING NOT throwIf(countIf(1 AND isNull(observed_at)) > 0, 'metricache: no observed_at in [sum]') AND grouping(_mc1) = 0;

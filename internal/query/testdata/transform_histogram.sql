@@ -1,0 +1,25 @@
+-- relation="git_rows" grouped=false columns=12 max_groups=0
+-- output {Want:0 Totals:0 Points:0 Values:[0 1 2 3 4 5 6 7 8 9 10 11] Rows:-1}
+-- p0 list=true ["ann" "bob"]
+-- p1 list=false ["acme"]
+-- p2 list=false ["2026-09-01"]
+-- p3 list=false ["2026-09-30"]
+WITH entity_id AS _mc0,
+  groupArrayIf(assumeNotNull(if(isNull(toFloat64(value)), NULL, least(1e+02, greatest(0e+00, -1e+00 * (toFloat64(value)) + 1e+02)))), 1 AND isNotNull(value) AND isFinite(assumeNotNull(if(isNull(toFloat64(value)), NULL, least(1e+02, greatest(0e+00, -1e+00 * (toFloat64(value)) + 1e+02)))))) AS _mc1,
+  arrayMap(x -> if(arrayMax(_mc1) = arrayMin(_mc1), 0, least(10 - 1, floor((x - arrayMin(_mc1)) * 10 / (arrayMax(_mc1) - arrayMin(_mc1))))), _mc1) AS _mc2
+SELECT toString(_mc0),
+  if(empty(_mc1), NULL, arrayMin(_mc1)),
+  arrayMax(_mc1),
+  toFloat64(countEqual(_mc2, 0)),
+  toFloat64(countEqual(_mc2, 1)),
+  toFloat64(countEqual(_mc2, 2)),
+  toFloat64(countEqual(_mc2, 3)),
+  toFloat64(countEqual(_mc2, 4)),
+  toFloat64(countEqual(_mc2, 5)),
+  toFloat64(countEqual(_mc2, 6)),
+  toFloat64(countEqual(_mc2, 7)),
+  toFloat64(countEqual(_mc2, 8)),
+  toFloat64(countEqual(_mc2, 9))
+FROM `insight`.`git_rows`
+WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'hours' AND entity_id IN {p0:Array(String)} AND metric_date BETWEEN {p2:Date} AND {p3:Date}
+GROUP BY _mc0;

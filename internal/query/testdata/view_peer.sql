@@ -1,0 +1,19 @@
+-- relation="metric_entity_cohorts_current" grouped=true columns=0 max_groups=0
+-- output {Want:1 Totals:0 Points:0 Values:[] Rows:-1}
+-- p0 list=false ["acme"]
+SELECT toString(entity_id), toUInt64(0), toInt64(0), toInt64(0), if(count(cohort_id) = 0, [], [ifNull(toString(min(cohort_id)), '')])
+FROM `insight`.`metric_entity_cohorts_current`
+WHERE tenant_id = {p0:String} AND entity_type = 'person' AND cohort_key = 'org_unit'
+GROUP BY entity_id;
+
+-- relation="git_rows" grouped=false columns=1 max_groups=0
+-- output {Want:0 Totals:0 Points:0 Values:[0] Rows:-1}
+-- p0 list=false ["acme"]
+-- p1 list=false ["2026-09-01"]
+-- p2 list=false ["2026-09-30"]
+WITH entity_id AS _mc0
+SELECT toString(_mc0),
+  sumIf(toNullable(toFloat64(value)), 1)
+FROM `insight`.`git_rows`
+WHERE tenant_id = {p0:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'commits' AND metric_date BETWEEN {p1:Date} AND {p2:Date}
+GROUP BY _mc0;

@@ -1,0 +1,12 @@
+-- relation="git_rows" grouped=false columns=1 max_groups=0
+-- output {Want:0 Totals:0 Points:0 Values:[0] Rows:-1}
+-- p0 list=true ["ann" "bob"]
+-- p1 list=false ["acme"]
+-- p2 list=false ["2026-09-01"]
+-- p3 list=false ["2026-09-30"]
+WITH entity_id AS _mc0
+SELECT toString(_mc0),
+  sumIf(toNullable(toFloat64(value)), 1)
+FROM `insight`.`git_rows`
+WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'commits' AND entity_id IN {p0:Array(String)} AND metric_date BETWEEN {p2:Date} AND {p3:Date}
+GROUP BY _mc0;
