@@ -13,6 +13,7 @@ import (
 
 	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/internal/clickhouse/quote"
 	"github.com/metricache/metricache/internal/metric"
 	"github.com/metricache/metricache/internal/query"
 	"github.com/metricache/metricache/internal/route"
@@ -47,7 +48,7 @@ func (r *Report) ClickHouse(ctx context.Context, origin *warehouse.Origin, epoch
 		r.Fail("epochs", err.Error(), "use ClickHouse 25.7 or later, and a user whose profile leaves use_query_cache off")
 		return
 	}
-	user := query.Identifier(client.User)
+	user := quote.Name(client.User)
 	if slices.ContainsFunc(relations, func(relation epoch.Relation) bool { return snapshot[relation].Uncacheable == epoch.NoPartsGrant }) {
 		r.Fail("grants", epoch.NoPartsGrant+", so nothing is cached", "GRANT SELECT ON system.parts TO "+user+"; GRANT SELECT ON system.tables TO "+user+";")
 	}
@@ -94,7 +95,7 @@ func (r *Report) relation(ctx context.Context, origin *warehouse.Origin, relatio
 	slices.Sort(under)
 	switch {
 	case isError(err, "grant"):
-		r.Fail(name, "the user has no grant on it: "+err.Error(), "GRANT SELECT ON "+relation.SQL()+" TO "+query.Identifier(client.User)+";")
+		r.Fail(name, "the user has no grant on it: "+err.Error(), "GRANT SELECT ON "+relation.SQL()+" TO "+quote.Name(client.User)+";")
 	case isError(err, "table", "database"):
 		r.Fail(name, "the table does not exist", "build it, or correct source_ref in the catalog or the database in --clickhouse-url")
 	case err != nil:

@@ -14,8 +14,8 @@ import (
 	"github.com/metricache/metricache/api/auth"
 	"github.com/metricache/metricache/cache"
 	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/internal/clickhouse/quote"
 	"github.com/metricache/metricache/internal/hold"
-	"github.com/metricache/metricache/internal/query"
 	"github.com/metricache/metricache/internal/upstream"
 )
 
@@ -123,10 +123,10 @@ func (r *Report) Holds(ctx context.Context, keeper *hold.Keeper) {
 	if err == nil {
 		err = keeper.Release(ctx, owner, taken.ID)
 	}
-	if database := query.Identifier(keeper.Database); err != nil {
+	if database := quote.Name(keeper.Database); err != nil {
 		r.Fail("holds", err.Error(), fmt.Sprintf("CREATE DATABASE IF NOT EXISTS %s; GRANT CREATE TABLE, DROP TABLE, SELECT, INSERT, ALTER DELETE ON %[1]s.* TO %[2]s; "+
 			"GRANT TABLE ENGINE ON MergeTree, TABLE ENGINE ON ReplacingMergeTree TO %[2]s; and give that user a profile with readonly = 0",
-			database, query.Identifier(keeper.Client.User)))
+			database, quote.Name(keeper.Client.User)))
 		return
 	}
 	for relation, problem := range taken.Problems {

@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/metricache/metricache/epoch"
+	"github.com/metricache/metricache/internal/clickhouse/quote"
 	"github.com/metricache/metricache/internal/metric"
 	"github.com/metricache/metricache/internal/query"
 	"github.com/metricache/metricache/internal/warehouse"
@@ -54,7 +55,7 @@ func (k *Keeper) write(ctx context.Context, r record) error {
 		return err
 	}
 	// The user may well lack the grant for this one, and need none.
-	_ = k.Client.Exec(ctx, "holds", "CREATE DATABASE IF NOT EXISTS "+query.Identifier(k.Database)+" ENGINE = Atomic")
+	_ = k.Client.Exec(ctx, "holds", "CREATE DATABASE IF NOT EXISTS "+quote.Name(k.Database)+" ENGINE = Atomic")
 	if err := k.Client.Exec(ctx, "holds", "CREATE TABLE IF NOT EXISTS "+k.qualified(registryTable)+registryLayout); err != nil {
 		return err
 	}
