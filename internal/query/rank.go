@@ -47,10 +47,9 @@ func (s *scan) maxGroups() int {
 	return maxStates
 }
 
-// significant rounds a fraction to 12 digits, so that the order in which
-// ClickHouse happened to add cannot break a tie. Whole numbers stay as they are.
+// significant is metric.RoundForRanking in SQL.
 func significant(x string) string {
-	scale := "exp10(least(300, greatest(0, 11 - floor(log10(abs(" + x + "))))))"
+	scale := "exp10(least(" + strconv.Itoa(metric.MaxRankingDecimals) + ", greatest(0, " + strconv.Itoa(metric.RankingDigits-1) + " - floor(log10(abs(" + x + "))))))"
 	return "round(" + x + " * " + scale + ") / " + scale
 }
 

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/metricache/metricache/internal/metric"
 )
 
 // top reads out the requested entities with the highest or lowest values.
@@ -16,7 +18,7 @@ func (r Readout) top() []byte {
 	var all []ranked
 	for _, id := range r.IDs {
 		if value := r.value(id); !math.IsNaN(value) && !math.IsInf(value, 0) {
-			all = append(all, ranked{id, significant(value)})
+			all = append(all, ranked{id, metric.RoundForRanking(value)})
 		}
 	}
 	sign := -1
@@ -29,10 +31,4 @@ func (r Readout) top() []byte {
 		b = r.appendPeriod(comma(b), entity.id)
 	}
 	return append(b, "]}"...)
-}
-
-// significant rounds as a group limit does, so that the last digits of a sum break no tie.
-func significant(x float64) float64 {
-	scale := math.Pow10(int(min(300, max(0, 11-math.Floor(math.Log10(math.Abs(x)))))))
-	return math.Round(x*scale) / scale
 }
