@@ -8,45 +8,103 @@ import (
 	"github.com/metricache/metricache/internal/metric"
 )
 
-// group adds the groupings of a view's totals and of its points, and returns their keys.
-func (s *scan) group(want Want) (totals, points []string) {
-	view := want.View
-	switch {
-	case view.Limit != nil:
-		var key, rank, group string
-		if s.ranksInPass(want) {
-			key, rank, group = s.rankInPass(view)
-		} else {
-			key, rank, group = s.rankApart(want)
-		}
-		indexOrAdd(&s.ranks, rank)
-		indexOrAdd(&s.groups, group)
-		totals = []string{key}
-	case len(view.Dimensions) > 0:
-		values, labels := dimensionColumns(view.Dimensions)
-		totals = []string{s.key(array(append(values, labels...)))}
-		indexOrAdd(&s.groups, totals[0])
-	}
-	points = totals
-	if view.Kind == metric.TimeseriesView {
-		bucket := s.key(bucketStart(view))
-		indexOrAdd(&s.buckets, bucket)
-		points = append(slices.Clone(totals), bucket)
-	}
-	for _, key := range points {
-		indexOrAdd(&s.keys, key)
-	}
-	for _, set := range [][]string{totals, points} {
-		if !slices.ContainsFunc(s.sets, func(known []string) bool { return slices.Equal(known, set) }) {
-			s.sets = append(s.sets, set)
-		}
-	}
-	return totals, points
+// groupings is the GROUP BY of a scan. Every row is grouped by entity, and each view adds sets of further keys.
+type groupings struct {
+	entityKey string
+	entityID  string // the id that entityKey stands for
+
+	keys []string   // all keys beside the entity's
+	sets [][]string // the keys of each grouping
+
+	// What the keys put in the leading columns of a row.
+	buckets, ranks, groups []string
 }
 
-// grouping is what ClickHouse's grouping() gives for the rows of a set: a bit for each key left out.
-func (s *scan) grouping(set []string) (mask uint64) {
-	for _, key := range s.keys {
+// viewKeys is the keys of a view's totals and of its points. They are equal in a view without buckets.
+type viewKeys struct{ totals, points []string }
+
+// key names an expression on the rows for use in GROUP BY.
+func (s *scan) key(expression string) string {
+	alias := s.alias(expression)
+	if s.stages != nil {
+		return s.stages.addKey(alias)
+	}
+	return alias
+}
+
+// groupByEntity sets the scan's entity key, and returns the conditions that pass the rows of its entities.
+func (s *scan) groupByEntity() []string {
+	view := s.wants[0].View
+	readsSamples := isTimed(view, view.Metric) && !isIncrease(view.Metric)
+	if readsSamples && !s.isForEveryone() {
+		return s.groupByPosition()
+	}
+	s.groupings.entityKey = s.key("entity_id")
+	s.groupings.entityID = "toString(" + s.groupings.entityKey + ")"
+	return s.amongEntities(s.ids)
+}
+
+// groupByPosition makes the key the id's position in the list of ids, or 0 if
+// it is not there. An entity has many samples, and ClickHouse groups numbers
+// far faster than strings. The same lookup serves as the filter.
+func (s *scan) groupByPosition() []string {
+	ids := s.alias(s.list(s.ids))
+	position := "CAST(transform(toString(entity_id), " + ids + ", arrayEnumerate(" + ids + "), toUInt32(0)) AS UInt32)"
+	s.groupings.entityKey = s.key(position)
+	s.groupings.entityID = ids + "[" + s.groupings.entityKey + "]"
+	return []string{
+		"indexHint(" + and(s.amongEntities(s.ids)) + ")",
+		s.alias(position) + " > 0",
+	}
+}
+
+// groupByView adds the groupings of a view's totals and of its points.
+func (s *scan) groupByView(want Want) viewKeys {
+	totals := s.dimensionKeys(want)
+	points := totals
+	if want.View.Kind == metric.TimeseriesView {
+		bucket := s.key(bucketStart(want.View))
+		addOnce(&s.groupings.buckets, bucket)
+		points = append(slices.Clone(totals), bucket)
+	}
+	s.groupings.addSet(totals)
+	s.groupings.addSet(points)
+	return viewKeys{totals: totals, points: points}
+}
+
+// dimensionKeys returns the keys that tell one entity's series apart.
+func (s *scan) dimensionKeys(want Want) []string {
+	if want.View.Limit != nil {
+		ranking := s.rank(want)
+		addOnce(&s.groupings.ranks, ranking.rank)
+		addOnce(&s.groupings.groups, ranking.group)
+		return []string{ranking.key}
+	}
+	if len(want.View.Dimensions) == 0 {
+		return nil
+	}
+	values, labels := dimensionColumns(want.View.Dimensions)
+	key := s.key(array(append(values, labels...)))
+	addOnce(&s.groupings.groups, key)
+	return []string{key}
+}
+
+func (g *groupings) addSet(set []string) {
+	for _, known := range g.sets {
+		if slices.Equal(known, set) {
+			return
+		}
+	}
+	g.sets = append(g.sets, set)
+	for _, key := range set {
+		addOnce(&g.keys, key)
+	}
+}
+
+// mask is what ClickHouse's grouping() gives for the rows of a set: a bit for each key left out.
+func (g *groupings) mask(set []string) uint64 {
+	var mask uint64
+	for _, key := range g.keys {
 		mask <<= 1
 		if !slices.Contains(set, key) {
 			mask |= 1
@@ -55,33 +113,51 @@ func (s *scan) grouping(set []string) (mask uint64) {
 	return mask
 }
 
-// leadingColumns folds the keys into fixed columns. A key outside a row's
-// grouping is zero or empty there, so adding them up leaves the one that counts.
-func (s *scan) leadingColumns() string {
-	if len(s.keys) == 0 {
-		return s.id
+// leadingColumns folds the keys into the fixed columns that Statement describes. A key outside
+// a row's grouping is zero or empty there, so adding them up leaves the one that counts.
+func (g *groupings) leadingColumns() string {
+	if len(g.keys) == 0 {
+		return g.entityID
 	}
-	sum := func(keys []string) string { return "toInt64(" + cmp.Or(strings.Join(keys, " + "), "0") + ")" }
 	return commas([]string{
-		s.id, "toUInt64(grouping(" + commas(s.keys) + "))", sum(s.buckets), sum(s.ranks),
-		"arrayConcat(" + cmp.Or(commas(s.groups), "emptyArrayString()") + ")",
+		g.entityID,
+		"toUInt64(grouping(" + commas(g.keys) + "))",
+		sumOf(g.buckets),
+		sumOf(g.ranks),
+		"arrayConcat(" + cmp.Or(commas(g.groups), "emptyArrayString()") + ")",
 	})
 }
 
+func sumOf(terms []string) string {
+	return "toInt64(" + cmp.Or(strings.Join(terms, " + "), "0") + ")"
+}
+
 // groupBy returns the GROUP BY expression, and any condition that HAVING then needs.
-func (s *scan) groupBy() (by string, having []string) {
-	spell := func(set []string) string { return "(" + commas(append([]string{s.entity}, set...)) + ")" }
-	longest := slices.MaxFunc(s.sets, func(a, b []string) int { return len(a) - len(b) })
-	if len(s.sets) == 1 {
-		return commas(append([]string{s.entity}, longest...)), nil
+func (g *groupings) groupBy() (expression string, having []string) {
+	if len(g.sets) == 1 {
+		return g.withEntity(g.sets[0]), nil
 	}
-	// Where each set extends another, ROLLUP aggregates the rows once and merges the results.
-	if !slices.ContainsFunc(s.sets, func(set []string) bool { return !slices.Equal(set, longest[:len(set)]) }) {
-		return "ROLLUP" + spell(longest), []string{"grouping(" + s.entity + ") = 0"}
+	// ROLLUP aggregates the rows once and merges the results. It also adds a row for all entities, which HAVING drops.
+	longest := slices.MaxFunc(g.sets, func(a, b []string) int { return len(a) - len(b) })
+	if g.allPrefixesOf(longest) {
+		return "ROLLUP(" + g.withEntity(longest) + ")", []string{"grouping(" + g.entityKey + ") = 0"}
 	}
-	sets := make([]string, len(s.sets))
-	for i, set := range s.sets {
-		sets[i] = spell(set)
+	sets := make([]string, len(g.sets))
+	for i, set := range g.sets {
+		sets[i] = "(" + g.withEntity(set) + ")"
 	}
 	return "GROUPING SETS (" + commas(sets) + ")", nil
+}
+
+func (g *groupings) withEntity(set []string) string {
+	return commas(append([]string{g.entityKey}, set...))
+}
+
+func (g *groupings) allPrefixesOf(longest []string) bool {
+	for _, set := range g.sets {
+		if !slices.Equal(set, longest[:len(set)]) {
+			return false
+		}
+	}
+	return true
 }

@@ -1,118 +1,102 @@
 package query
 
 import (
+	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/metricache/metricache/internal/metric"
 )
 
-// A ranking needs all rows before any can be given its group. Where it reads the
-// scan's own rows, the scan runs in stages: it aggregates them into states by
-// their plain values, ranks those with window functions, and merges the states.
-// Any other ranking is a subquery.
-
-// The stages hold every bucket of every group, where a subquery first cuts the
-// groups to a few. Past so many states, its second pass is the cheaper.
-const (
-	maxStates            = 10_000
-	maxStatesForEveryone = 200_000 // for all rankings together
-)
-
-// stages holds the columns that the first two stages pass on.
-type stages struct {
-	keys, states []string
-	scores       []string // of each ranking: a group's score, and its values and labels
-	ranks        []string
+// ranking is the SQL that puts each row in one of the top groups, or in the remainder.
+type ranking struct {
+	key   string // to group by
+	rank  string // from 1, or 0 for the remainder
+	group string // the dimensions' values, then their labels
 }
 
 // RanksOwnRows reports whether a view has a ranking that can share its pass.
 // Only such a ranking can be wanted for everyone, and it then ranks each entity alone.
 func (c Compiler) RanksOwnRows(v *metric.View) bool {
-	return !c.RankApart && v.Limit != nil && v.Page == nil && c.sameRows(v, v, v.Limit.RankBy)
+	if c.RankApart || v.Limit == nil || v.Page != nil {
+		return false
+	}
+	return c.sameRows(v, v, v.Limit.RankBy)
 }
 
+// ranksInPass also needs the scan to read no entity beyond want's, because their rows would count in the scores.
 func (s *scan) ranksInPass(want Want) bool {
 	return s.RanksOwnRows(want.View) && len(want.IDs) == len(s.ids)
 }
 
-// maxGroups is the Statement's MaxGroups.
-func (s *scan) maxGroups() int {
-	switch {
-	case s.stages == nil:
-		return 0
-	case s.ids == nil:
-		return maxStatesForEveryone / len(s.stages.scores)
+// rank writes a view's ranking. A ranking needs all rows before any can be given
+// its group, so it takes either a scan in stages or a subquery.
+func (s *scan) rank(want Want) ranking {
+	if s.ranksInPass(want) {
+		return s.rankInPass(want.View)
 	}
-	return maxStates
+	return s.rankApart(want)
 }
 
-// significant is metric.RoundForRanking in SQL.
-func significant(x string) string {
-	scale := "exp10(least(" + strconv.Itoa(metric.MaxRankingDecimals) + ", greatest(0, " + strconv.Itoa(metric.RankingDigits-1) + " - floor(log10(abs(" + x + "))))))"
-	return "round(" + x + " * " + scale + ") / " + scale
-}
+const (
+	// placeSQL takes a partition, a score, and the values that break a tie.
+	placeSQL = `toInt64(dense_rank() OVER (%sORDER BY %s DESC, %s))`
+	// rankSQL takes a pair of a score and a group, its place, and the limit. It gives a pair of a rank and a group.
+	rankSQL = `if(isNotNull(%[1]s.1) AND %[2]s <= %[3]d, (%[2]s, %[1]s.2), (toInt64(0), emptyArrayString()))`
+)
 
-// key names an expression on the rows for use in GROUP BY.
-func (s *scan) key(expression string) string {
-	if s.stages == nil {
-		return s.name(expression)
-	}
-	return "_key" + strconv.Itoa(indexOrAdd(&s.stages.keys, s.name(expression)))
-}
-
-// merge is a call of an aggregate function through a state of the first stage.
-func (g *stages) merge(function, parameters, arguments string) string {
-	state := indexOrAdd(&g.states, call(function+"State", parameters, arguments))
-	return call(function+"Merge", parameters, "_state"+strconv.Itoa(state))
-}
-
-// from wraps rows in the first two stages.
-func (g *stages) from(rows string) string {
-	keys := make([]string, len(g.keys))
-	for i := range keys {
-		keys[i] = "_key" + strconv.Itoa(i)
-	}
-	return "FROM (SELECT *, " + commas(aliased(g.ranks, "_rank")) +
-		"\nFROM (SELECT " + commas(slices.Concat(aliased(g.keys, "_key"), aliased(g.states, "_state"), aliased(g.scores, "_score"))) +
-		"\n" + rows + "\nGROUP BY " + commas(keys) + "))"
-}
-
-// rankInPass returns a key, and the rank and the group that it stands for.
-func (s *scan) rankInPass(view *metric.View) (key, rank, group string) {
+// rankInPass ranks with window functions over the scan's stages.
+func (s *scan) rankInPass(view *metric.View) ranking {
 	values, labels := dimensionColumns(view.Dimensions)
-	o, by := s.observe(view, view.Limit.RankBy), s.key(array(values))
-	oneGroup, rivals := "PARTITION BY "+by, ""
-	if s.ids == nil {
-		oneGroup, rivals = oneGroup+", "+s.entity, "PARTITION BY "+s.entity+" "
+	o := s.observe(view, view.Limit.RankBy)
+	valuesKey := s.key(array(values))
+
+	// The requested entities share one ranking, but in a population each entity has its own.
+	o.window = "PARTITION BY " + valuesKey
+	partition := ""
+	if s.isForEveryone() {
+		o.window += ", " + s.groupings.entityKey
+		partition = "PARTITION BY " + s.groupings.entityKey + " "
 	}
-	o.call = func(function, parameters, arguments string) string {
-		return s.stages.merge(function, parameters, arguments) + " OVER (" + oneGroup + ")"
-	}
-	scored := "_score" + strconv.Itoa(indexOrAdd(&s.stages.scores, "("+o.value(true)+", arrayConcat("+by+", "+array(o.latest(labels))+"))"))
-	place := "toInt64(dense_rank() OVER (" + rivals + "ORDER BY " + significant(scored+".1") + " DESC, " + by + "))"
-	key = "_rank" + strconv.Itoa(indexOrAdd(&s.stages.ranks,
-		"if(isNotNull("+scored+".1) AND "+place+" <= "+strconv.Itoa(view.Limit.Count)+", ("+place+", "+scored+".2), (toInt64(0), emptyArrayString()))"))
-	return key, key + ".1", key + ".2"
+
+	score := o.value(perGroup)
+	group := "arrayConcat(" + valuesKey + ", " + array(o.latestLabels(labels)) + ")"
+	scored := s.stages.addScore("(" + score + ", " + group + ")")
+	place := fmt.Sprintf(placeSQL, partition, roundForRanking(scored+".1"), valuesKey)
+	key := s.stages.addRank(fmt.Sprintf(rankSQL, scored, place, view.Limit.Count))
+	return ranking{key: key, rank: key + ".1", group: key + ".2"}
 }
 
-// rankApart is rankInPass by a subquery for the top groups, best first. Each is
-// an array of its name, its values and its labels.
-func (s *scan) rankApart(want Want) (key, rank, group string) {
+// rankApart ranks by looking each row's group up in a subquery.
+func (s *scan) rankApart(want Want) ranking {
+	values, labels := dimensionColumns(want.View.Dimensions)
+	top := s.alias(s.topGroups(want, values, labels))
+	key := s.key("toInt64(indexOf(arrayMap(x -> x[1], " + top + "), " + groupName(values) + "))")
+	return ranking{key: key, rank: key, group: "arrayPopFront(" + top + "[" + key + "])"}
+}
+
+const topGroupsSQL = `(SELECT groupArray(_group) FROM (SELECT %[1]s AS _group, %[2]s AS _score
+%[3]s
+GROUP BY %[4]s HAVING %[5]s ORDER BY %[6]s DESC, %[4]s LIMIT %[7]d))`
+
+// topGroups is a subquery for the top groups, best first. Each is an array of its name, its values and its labels.
+func (s *scan) topGroups(want Want, values, labels []string) string {
 	view := want.View
-	values, labels := dimensionColumns(view.Dimensions)
-	o := observations{metric: view.Limit.RankBy, only: len(view.Limit.RankBy.Measures) == 1, call: call}
-	rows := s.rows(view, []*metric.Metric{o.metric}, s.among(slices.Sorted(slices.Values(want.IDs))))
+	rankBy := view.Limit.RankBy
+	entityConditions := s.amongEntities(slices.Sorted(slices.Values(want.IDs)))
+	rows := s.rows(view, []*metric.Metric{rankBy}, entityConditions)
+	for _, filter := range s.filters(view) {
+		rows += " AND " + filter
+	}
+
+	o := observations{metric: rankBy, onlyMeasure: len(rankBy.Measures) == 1}
+	group := array(slices.Concat([]string{groupName(values)}, values, o.latestLabels(labels)))
+	score := o.value(perGroup)
 	having := "isNotNull(_score)"
-	if timed(view, o.metric) {
+	if isTimed(view, rankBy) {
 		having = o.requireTimes() + " AND " + having
 	}
-	top := s.name("(SELECT groupArray(_group) FROM (SELECT " + array(slices.Concat([]string{groupName(values)}, values, o.latest(labels))) + " AS _group, " +
-		o.value(true) + " AS _score\n" + and(append([]string{rows}, s.filters(view)...)) +
-		"\nGROUP BY " + commas(values) + " HAVING " + having + " ORDER BY " + significant("_score") + " DESC, " + commas(values) +
-		" LIMIT " + strconv.Itoa(view.Limit.Count) + "))")
-	key = s.key("toInt64(indexOf(arrayMap(x -> x[1], " + top + "), " + groupName(values) + "))")
-	return key, key, "arrayPopFront(" + top + "[" + key + "])"
+	order := roundForRanking("_score")
+	return fmt.Sprintf(topGroupsSQL, group, score, rows, commas(values), having, order, view.Limit.Count)
 }
 
 // groupName is one string that tells combinations of values apart.
@@ -123,11 +107,20 @@ func groupName(values []string) string {
 	return "toString(" + array(values) + ")"
 }
 
-// latest returns each label as it is on the last date, and the greatest on a tie.
-func (o observations) latest(labels []string) []string {
+// latestLabels returns each label as it is on the last date, and the greatest on a tie.
+func (o observations) latestLabels(labels []string) []string {
 	latest := make([]string, len(labels))
 	for i, label := range labels {
-		latest[i] = "(" + o.call("maxIf", "", "(metric_date, "+label+"), "+o.where(o.metric.Measures)) + ").2"
+		datedLabel := o.call("maxIf", "", "(metric_date, "+label+"), "+o.where(o.metric.Measures))
+		latest[i] = "(" + datedLabel + ").2"
 	}
 	return latest
+}
+
+const roundingScaleSQL = `exp10(least(%d, greatest(0, %d - floor(log10(abs(%s))))))`
+
+// roundForRanking is the rule of metric.RankingDigits in SQL.
+func roundForRanking(x string) string {
+	scale := fmt.Sprintf(roundingScaleSQL, metric.MaxRankingDecimals, metric.RankingDigits-1, x)
+	return "round(" + x + " * " + scale + ") / " + scale
 }

@@ -3,200 +3,153 @@ package query
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/metricache/metricache/internal/metric"
-)
-
-// ClickHouse computes every column for every grouping, so past a few
-// groupings a second pass is cheaper than a wider one.
-const (
-	maxScanShapes      = 4
-	maxScanFilterBytes = 64 << 10
 )
 
 // scan is one pass over one relation, for any number of metrics and views.
 type scan struct {
 	Compiler
 	builder
+
+	// add fills these.
 	wants       []Want
-	outputs     []Output
+	outputs     []Output // one for each want
 	shapes      []string
 	filterBytes int
 
+	// plan fills these.
 	ids     []string         // nil for everyone
 	metrics []*metric.Metric // whose rows it reads
 	stages  *stages          // nil unless it ranks in the same pass
 
-	entity, id             string // the first key of GROUP BY, and the entity id that it stands for
-	columns                []string
-	having                 []string
-	keys                   []string   // of GROUP BY, beside the entity
-	sets                   [][]string // the keys of each grouping
-	buckets, ranks, groups []string   // what the keys put in the leading columns
+	// statement fills these as it writes the SQL.
+	groupings groupings
+	columns   []string // the nullable floats of each row
+	having    []string
 }
 
-// shape is equal for views that group their rows alike.
-func shape(v *metric.View) string {
-	shape := string(v.Bucket) + "/" + commas(v.Dimensions)
-	if v.Limit != nil {
-		shape += "/" + v.Limit.RankBy.Key + "/" + strconv.Itoa(v.Limit.Count)
-		if len(v.Filters) > 0 {
-			shape += "/" + v.Metric.Key
-		}
-	}
-	return shape
-}
+func (s *scan) isForEveryone() bool { return s.ids == nil }
 
-func (s *scan) takes(want Want) bool {
-	first, v := s.wants[0].View, want.View
-	return s.sameRows(first, v, v.Metric) && v.Page == nil && first.Page == nil &&
-		(want.IDs == nil) == (s.wants[0].IDs == nil) &&
-		(len(s.shapes) < maxScanShapes || slices.Contains(s.shapes, shape(v))) &&
-		s.filterBytes+filterBytes(v.Filters...) <= maxScanFilterBytes
-}
-
-// sameRows reports whether m's rows for v can be read along with those of first.
-func (c Compiler) sameRows(first, v *metric.View, m *metric.Metric) bool {
-	return c.from(m.Source) == c.from(first.Metric.Source) && v.Tenant == first.Tenant && v.Period == first.Period &&
-		m.EntityType == first.Metric.EntityType && timed(v, m) == timed(first, first.Metric) && counter(m) == counter(first.Metric)
-}
-
-// counter is equal for metrics whose rows need the same preparation.
-func counter(m *metric.Metric) metric.Computation {
-	if m.Computation.Aggregate != metric.Increase {
-		return metric.Computation{}
-	}
-	return m.Computation
-}
-
-func (s *scan) add(index int, want Want) {
-	s.wants, s.outputs = append(s.wants, want), append(s.outputs, Output{Want: index, Rows: -1})
-	s.filterBytes += filterBytes(want.View.Filters...)
-	indexOrAdd(&s.shapes, shape(want.View))
-}
-
+// statement writes the scan's SQL. Call it once, after every want was added.
 func (s *scan) statement() *Statement {
+	s.plan()
 	first := s.wants[0].View
+	entityConditions := s.groupByEntity()
+	rows := s.rows(first, s.metrics, entityConditions)
+
+	keys := make([]viewKeys, len(s.wants))
+	for i, want := range s.wants {
+		s.selectValues(&s.outputs[i], want.View)
+		keys[i] = s.groupByView(want)
+	}
+	// A mask has a bit for every key of the scan, so it must wait until all are known.
+	for i := range s.outputs {
+		s.outputs[i].Totals = s.groupings.mask(keys[i].totals)
+		s.outputs[i].Points = s.groupings.mask(keys[i].points)
+	}
+
+	return &Statement{
+		SQL:       s.sql(rows),
+		Params:    s.params,
+		Relation:  cmp.Or(first.Metric.Source.Table, first.Metric.Source.Key),
+		Grouped:   len(s.groupings.keys) > 0,
+		Columns:   len(s.columns),
+		Outputs:   s.outputs,
+		MaxGroups: s.maxGroups(),
+	}
+}
+
+// plan works out the entities and metrics that the scan reads, and whether it runs in stages.
+func (s *scan) plan() {
 	for _, want := range s.wants {
-		s.metrics, s.ids = append(s.metrics, want.View.Metric), append(s.ids, want.View.Candidates(want.IDs)...)
+		s.metrics = append(s.metrics, want.View.Metric)
+		s.ids = append(s.ids, want.View.Candidates(want.IDs)...)
 	}
 	slices.Sort(s.ids)
 	s.ids = slices.Compact(s.ids)
 	for _, want := range s.wants {
 		if s.ranksInPass(want) {
-			s.metrics, s.stages = append(s.metrics, want.View.Limit.RankBy), &stages{}
+			s.metrics = append(s.metrics, want.View.Limit.RankBy)
+			s.stages = &stages{}
 		}
 	}
-	rows := s.rows(first, s.metrics, s.keyEntities())
-	totals, points := make([][]string, len(s.wants)), make([][]string, len(s.wants))
-	for i, want := range s.wants {
-		s.selectValues(&s.outputs[i], want.View)
-		totals[i], points[i] = s.group(want)
-	}
-	if s.stages != nil {
-		rows = s.stages.from(rows)
-	}
-	for i := range s.outputs {
-		s.outputs[i].Totals, s.outputs[i].Points = s.grouping(totals[i]), s.grouping(points[i])
-	}
-	selected := strings.Join(append([]string{s.leadingColumns()}, s.columns...), ",\n  ")
-	by, groupings := s.groupBy()
-	sql := s.with() + "SELECT " + selected + "\n" + rows + "\nGROUP BY " + by
-	if having := slices.Concat(s.having, groupings); len(having) > 0 {
-		sql += "\nHAVING " + and(having)
-	}
-	return &Statement{
-		SQL:    sql,
-		Params: s.params, Relation: cmp.Or(first.Metric.Source.Table, first.Metric.Source.Key),
-		Grouped: len(s.keys) > 0, Columns: len(s.columns), Outputs: s.outputs, MaxGroups: s.maxGroups(),
-	}
 }
 
-// keyEntities sets the scan's entity key, and returns the conditions that pass the rows of its entities.
-//
-// Samples are many to an entity, so there the key is the id's place in the list:
-// one lookup serves the filter too, and ClickHouse groups numbers far faster than strings.
-func (s *scan) keyEntities() []string {
-	if view := s.wants[0].View; s.ids == nil || !timed(view, view.Metric) || view.Metric.Computation.Aggregate == metric.Increase {
-		s.entity = s.key("entity_id")
-		s.id = "toString(" + s.entity + ")"
-		return s.among(s.ids)
+// selectValues adds the columns of a view, and notes in out where they are.
+func (s *scan) selectValues(out *Output, view *metric.View) {
+	o := s.observe(view, view.Metric)
+	var columns []string
+	switch view.Kind {
+	case metric.HistogramView:
+		columns = o.histogram(&s.builder)
+	case metric.PeriodView:
+		columns = []string{o.value(wholePeriod)}
+	default:
+		columns = []string{o.value(perGroup)}
 	}
-	list := s.name(s.list(s.ids))
-	place := "CAST(transform(toString(entity_id), " + list + ", arrayEnumerate(" + list + "), toUInt32(0)) AS UInt32)"
-	s.entity = s.key(place)
-	s.id = list + "[" + s.entity + "]"
-	return []string{"indexHint(" + and(s.among(s.ids)) + ")", s.name(place) + " > 0"}
-}
-
-func (b *builder) among(ids []string) []string {
-	if ids == nil {
-		return nil
+	for _, column := range columns {
+		index := addOnce(&s.columns, column)
+		out.Values = append(out.Values, index)
 	}
-	return []string{"entity_id IN " + b.list(ids)}
-}
-
-// rows returns the FROM and WHERE clauses for metrics that share a relation.
-func (s *scan) rows(view *metric.View, metrics []*metric.Metric, entities []string) string {
-	var sources, measures []string
-	for _, m := range metrics {
-		indexOrAdd(&sources, m.Source.Key)
-		for _, measure := range m.Measures {
-			indexOrAdd(&measures, measure)
-		}
+	if len(view.Dimensions) > 0 {
+		out.Rows = addOnce(&s.columns, "toFloat64("+o.count()+")")
 	}
-	where := append(s.scope(&s.builder, s.Relation(metrics[0].Source), view.Tenant, view.Metric.EntityType),
-		oneOf("source_key", sources), oneOf("measure_key", measures))
-	m, period := metrics[0], view.Period
-	where = append(append(where, entities...), s.between(dates(view, m)))
-	if timed(view, m) {
-		where = append(where, s.observed(period, period.Start.Add(-m.Computation.Lookback)))
-	}
-	rows := "FROM " + s.from(m.Source) + "\nWHERE " + and(where)
-	if m.Computation.Aggregate == metric.Increase {
-		return increases(rows) + "\nWHERE " + s.observed(period, period.Start)
-	}
-	return rows
-}
-
-func (s *scan) filters(view *metric.View) []string {
-	var conditions []string
-	for _, filter := range view.Filters {
-		conditions = append(conditions, filterCondition(&s.builder, filter))
-	}
-	return conditions
 }
 
 // observe singles out m's rows for a view among the scan's.
 func (s *scan) observe(view *metric.View, m *metric.Metric) observations {
-	o := observations{metric: m, conditions: s.filters(view), call: call}
-	o.only = !slices.ContainsFunc(s.metrics, func(other *metric.Metric) bool { return !slices.Equal(other.Measures, m.Measures[:1]) })
-	if slices.ContainsFunc(s.metrics, func(other *metric.Metric) bool { return other.Source.Key != m.Source.Key }) {
-		o.conditions = append(o.conditions, "source_key = "+literal(m.Source.Key))
+	o := observations{
+		metric:      m,
+		conditions:  s.filters(view),
+		onlyMeasure: s.readsOnlyMeasure(m.Measures[0]),
+		stages:      s.stages,
 	}
-	if s.stages != nil {
-		o.call = s.stages.merge
+	if !s.readsOnlySource(m.Source.Key) {
+		o.conditions = append(o.conditions, equals("source_key", m.Source.Key))
 	}
-	if timed(view, m) {
-		indexOrAdd(&s.having, o.requireTimes())
+	if isTimed(view, m) {
+		addOnce(&s.having, o.requireTimes())
 	}
 	return o
 }
 
-func (s *scan) selectValues(out *Output, view *metric.View) {
-	o := s.observe(view, view.Metric)
-	var columns []string
-	if view.Kind == metric.HistogramView {
-		columns = o.histogram(&s.builder)
-	} else {
-		columns = []string{o.value(view.Kind != metric.PeriodView)}
+func (s *scan) readsOnlyMeasure(measure string) bool {
+	for _, m := range s.metrics {
+		if len(m.Measures) != 1 || m.Measures[0] != measure {
+			return false
+		}
 	}
-	for _, column := range columns {
-		out.Values = append(out.Values, indexOrAdd(&s.columns, column))
+	return true
+}
+
+func (s *scan) readsOnlySource(key string) bool {
+	for _, m := range s.metrics {
+		if m.Source.Key != key {
+			return false
+		}
 	}
-	if len(view.Dimensions) > 0 {
-		out.Rows = indexOrAdd(&s.columns, "toFloat64("+o.count()+")")
+	return true
+}
+
+// sql puts the clauses together around rows, which holds FROM and WHERE.
+func (s *scan) sql(rows string) string {
+	if s.stages != nil {
+		rows = s.stages.wrap(rows)
 	}
+	selected := append([]string{s.groupings.leadingColumns()}, s.columns...)
+	groupBy, groupConditions := s.groupings.groupBy()
+	return s.withClause() +
+		"SELECT " + strings.Join(selected, ",\n  ") + "\n" +
+		rows + "\n" +
+		"GROUP BY " + groupBy +
+		havingClause(slices.Concat(s.having, groupConditions))
+}
+
+func havingClause(conditions []string) string {
+	if len(conditions) == 0 {
+		return ""
+	}
+	return "\nHAVING " + and(conditions)
 }

@@ -1,85 +1,132 @@
 package query
 
 import (
-	"encoding/base64"
+	"fmt"
 	"strconv"
 
 	"github.com/metricache/metricache/internal/metric"
 )
 
-// observations is the rows of one metric within a scan.
+// observations is the rows of one metric within a scan. Its methods return SQL that aggregates them.
 type observations struct {
-	metric *metric.Metric
-	// conditions single them out, beside the measure.
-	conditions []string
-	// only says that the scan reads no other measure.
-	only bool
-	// call spells a call of an aggregate function on the scan's rows.
-	call func(function, parameters, arguments string) string
+	metric      *metric.Metric
+	conditions  []string // single the rows out, beside their measure
+	onlyMeasure bool     // the scan reads no other measure, so none needs testing
+
+	stages *stages // if set, aggregates merge the states of the first stage
+	window string  // if set, aggregates run over this window
 }
 
-func call(function, parameters, arguments string) string {
-	return function + parameters + "(" + arguments + ")"
-}
+// valueSQL is a row's value. It is nullable so that an aggregate of no rows is NULL and not zero.
+const valueSQL = "toNullable(toFloat64(value))"
 
-func (o observations) where(measures []string, more ...string) string {
-	test := oneOf("measure_key", measures)
-	if o.only {
-		test = "1"
+// call spells a call of an aggregate function on the scan's rows.
+func (o observations) call(function, parameters, arguments string) string {
+	if o.stages == nil {
+		return call(function, parameters, arguments)
 	}
-	return and(append(append([]string{test}, o.conditions...), more...))
+	merged := o.stages.merge(function, parameters, arguments)
+	if o.window == "" {
+		return merged
+	}
+	return merged + " OVER (" + o.window + ")"
+}
+
+// where is the condition that passes the rows of some of the metric's measures.
+func (o observations) where(measures []string, more ...string) string {
+	conditions := make([]string, 0, usualConditions)
+	if o.onlyMeasure {
+		conditions = append(conditions, "1")
+	} else {
+		conditions = append(conditions, oneOf("measure_key", measures))
+	}
+	conditions = append(conditions, o.conditions...)
+	conditions = append(conditions, more...)
+	return and(conditions)
 }
 
 // count is how many rows there are, with or without a value.
 func (o observations) count() string { return o.call("countIf", "", o.where(o.metric.Measures)) }
 
-// aggregate applies a function to the values of one input. No values give NULL.
-func (o observations) aggregate(function, parameters string, input int) string {
-	return o.call(function+"If", parameters, "toNullable(toFloat64(value)), "+o.where(o.metric.Measures[input:input+1]))
+// aggregate applies a function to the values of one measure. No values give NULL.
+func (o observations) aggregate(function, parameters, measure string) string {
+	return o.call(function+"If", parameters, valueSQL+", "+o.where([]string{measure}))
 }
 
-// value is the metric's transformed value. In a grouped view, rows that have
-// no subject count as zero subjects; elsewhere they give no value.
-func (o observations) value(grouped bool) string {
-	var raw string
-	switch c := o.metric.Computation; c.Aggregate {
+// grain says what a value covers. Only a distinct count depends on it.
+type grain int
+
+const (
+	wholePeriod grain = iota // the value of a period view
+	perGroup                 // the value of a series, a bucket or a ranked group
+)
+
+// value is the metric's transformed value.
+func (o observations) value(g grain) string {
+	return transformed(o.metric.Transform, o.rawValue(g))
+}
+
+func (o observations) rawValue(g grain) string {
+	computation := o.metric.Computation
+	measure := o.metric.Measures[0]
+	switch computation.Aggregate {
 	case metric.Sum:
-		raw = o.aggregate("sum", "", 0)
+		return o.aggregate("sum", "", measure)
 	case metric.Ratio:
-		raw = number(*c.Scale) + " * " + o.aggregate("sum", "", 0) + " / nullIf(" + o.aggregate("sum", "", 1) + ", 0)"
+		numerator := o.aggregate("sum", "", measure)
+		denominator := o.aggregate("sum", "", o.metric.Measures[1])
+		return number(*computation.Scale) + " * " + numerator + " / nullIf(" + denominator + ", 0)"
 	case metric.Median:
-		raw = o.aggregate("quantileExact", "(0.5)", 0)
+		return o.aggregate("quantileExact", "(0.5)", measure)
 	case metric.Quantile:
-		raw = o.aggregate("quantileExact", "("+number(*c.Level)+")", 0)
+		return o.aggregate("quantileExact", "("+number(*computation.Level)+")", measure)
 	case metric.Mean:
-		raw = o.aggregate("avg", "", 0)
-	case metric.Min, metric.Max:
-		raw = o.aggregate(string(c.Aggregate), "", 0)
+		return o.aggregate("avg", "", measure)
+	case metric.Min:
+		return o.aggregate("min", "", measure)
+	case metric.Max:
+		return o.aggregate("max", "", measure)
 	case metric.Increase:
-		raw = o.call("sumIf", "", "_increase, "+o.where(o.metric.Measures))
+		return o.call("sumIf", "", "_increase, "+o.where(o.metric.Measures))
 	case metric.DistinctCount:
-		subjects := "toFloat64(" + o.call("uniqExactIf", "", "subject_key, "+o.where(o.metric.Measures)) + ")"
-		raw = "nullIf(" + subjects + ", 0)"
-		if grouped {
-			raw = "if(" + o.count() + " = 0, NULL, " + subjects + ")"
-		}
+		return o.distinctCount(g)
+	default:
+		return "" // the catalog admits no other aggregate
 	}
-	return transformed(o.metric.Transform, raw)
 }
 
-// histogram returns the lowest and highest value and the count of each bin.
+// distinctCount counts subjects. Rows that have none give NULL for a whole period, and zero for a group.
+func (o observations) distinctCount(g grain) string {
+	subjects := "toFloat64(" + o.call("uniqExactIf", "", "subject_key, "+o.where(o.metric.Measures)) + ")"
+	if g == wholePeriod {
+		return "nullIf(" + subjects + ", 0)"
+	}
+	return "if(" + o.count() + " = 0, NULL, " + subjects + ")"
+}
+
+// binsSQL maps an array of events to the index of each one's bin. It takes the
+// events, the lowest, the highest and the number of bins.
+const binsSQL = `arrayMap(x -> if(%[3]s = %[2]s, 0, ` +
+	`least(%[4]d - 1, floor((x - %[2]s) * %[4]d / (%[3]s - %[2]s)))), %[1]s)`
+
+// histogram returns the columns for the lowest value, the highest, and the count of each bin.
 func (o observations) histogram(b *builder) []string {
 	event := "assumeNotNull(" + transformed(o.metric.Transform, "toFloat64(value)") + ")"
-	events := b.name(o.call("groupArrayIf", "", event+", "+o.where(o.metric.Measures, "isNotNull(value)", "isFinite("+event+")")))
-	lo, hi, bins := "arrayMin("+events+")", "arrayMax("+events+")", strconv.Itoa(metric.HistogramBins)
-	indexes := b.name("arrayMap(x -> if(" + hi + " = " + lo + ", 0, least(" + bins + " - 1, floor((x - " + lo + ") * " + bins + " / (" + hi + " - " + lo + ")))), " + events + ")")
-	columns := []string{"if(empty(" + events + "), NULL, " + lo + ")", hi}
+	usable := o.where(o.metric.Measures, "isNotNull(value)", "isFinite("+event+")")
+	events := b.alias(o.call("groupArrayIf", "", event+", "+usable))
+	lowest := "arrayMin(" + events + ")"
+	highest := "arrayMax(" + events + ")"
+	bins := b.alias(fmt.Sprintf(binsSQL, events, lowest, highest, metric.HistogramBins))
+
+	columns := make([]string, 0, 2+metric.HistogramBins)
+	columns = append(columns, "if(empty("+events+"), NULL, "+lowest+")", highest)
 	for i := range metric.HistogramBins {
-		columns = append(columns, "toFloat64(countEqual("+indexes+", "+strconv.Itoa(i)+"))")
+		columns = append(columns, "toFloat64(countEqual("+bins+", "+strconv.Itoa(i)+"))")
 	}
 	return columns
 }
 
+// transformed applies a metric's transform to the expression raw.
 func transformed(t metric.Transform, raw string) string {
 	x := raw
 	if t.Multiplier != nil {
@@ -99,48 +146,4 @@ func transformed(t metric.Transform, raw string) string {
 	}
 	// least and greatest skip NULL, and would turn it into the bound.
 	return "if(isNull(" + raw + "), NULL, " + x + ")"
-}
-
-// Over HTTP, parameters travel in a URL of at most 1 MiB. Percent-encoding can
-// triple a filter; base64 keeps the largest legal ones within the limit.
-const plainFilterBytes = 4096
-
-func filterCondition(b *builder, filter metric.Filter) string {
-	var values string
-	if filterBytes(filter) <= plainFilterBytes {
-		values = b.list(filter.Values)
-	} else {
-		encoded := make([]string, len(filter.Values))
-		for i, value := range filter.Values {
-			encoded[i] = base64.RawURLEncoding.EncodeToString([]byte(value))
-		}
-		values = "(SELECT base64URLDecode(arrayJoin(" + b.list(encoded) + ")))"
-	}
-	at := dimensionIndex(filter.Dimension)
-	return "ifNull(" + at + " > 0 AND dimensions.2[" + at + "] IN " + values + ", 0)"
-}
-
-func filterBytes(filters ...metric.Filter) (n int) {
-	for _, filter := range filters {
-		for _, value := range filter.Values {
-			n += len(value) + len("'',")
-		}
-	}
-	return n
-}
-
-func dimensionIndex(dimension string) string {
-	return "indexOf(dimensions.1, " + literal(dimension) + ")"
-}
-
-// dimensionColumns returns the expressions for the dimensions' values and labels.
-func dimensionColumns(dimensions []string) (values, labels []string) {
-	for _, dimension := range dimensions {
-		at := dimensionIndex(dimension)
-		element := func(position, fallback string) string {
-			return "ifNull(if(" + at + " = 0, NULL, dimensions." + position + "[" + at + "]), " + fallback + ")"
-		}
-		values, labels = append(values, element("2", "'__unknown__'")), append(labels, element("3", "'Unknown'"))
-	}
-	return values, labels
 }

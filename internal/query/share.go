@@ -1,0 +1,88 @@
+package query
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/metricache/metricache/internal/metric"
+)
+
+const (
+	// ClickHouse computes every column for every grouping, so past a few
+	// groupings a second pass is cheaper than a wider one.
+	maxScanShapes = 4
+	// A scan takes no more views once its filters would grow past this size.
+	maxScanFilterBytes = 64 << 10
+)
+
+// findScan returns the first scan that can answer want too, or nil.
+func findScan(scans []*scan, want Want) *scan {
+	for _, s := range scans {
+		if s.canShare(want) && s.hasRoomFor(want.View) {
+			return s
+		}
+	}
+	return nil
+}
+
+// canShare reports whether want reads the same kind of rows as the scan. A page always has a scan of its own.
+func (s *scan) canShare(want Want) bool {
+	first := s.wants[0]
+	if first.View.Page != nil || want.View.Page != nil {
+		return false
+	}
+	if first.isForEveryone() != want.isForEveryone() {
+		return false
+	}
+	return s.sameRows(first.View, want.View, want.View.Metric)
+}
+
+func (s *scan) hasRoomFor(view *metric.View) bool {
+	shapeFits := len(s.shapes) < maxScanShapes || slices.Contains(s.shapes, shape(view))
+	filtersFit := s.filterBytes+filterBytes(view.Filters...) <= maxScanFilterBytes
+	return shapeFits && filtersFit
+}
+
+// add makes the scan answer want, which has this index among the wants given to Compile.
+func (s *scan) add(index int, want Want) {
+	s.wants = append(s.wants, want)
+	s.outputs = append(s.outputs, Output{Want: index, Rows: noColumn})
+	s.filterBytes += filterBytes(want.View.Filters...)
+	addOnce(&s.shapes, shape(want.View))
+}
+
+// shape is equal for views that group their rows alike.
+func shape(view *metric.View) string {
+	shape := string(view.Bucket) + "/" + commas(view.Dimensions)
+	if view.Limit == nil {
+		return shape
+	}
+	shape += "/" + view.Limit.RankBy.Key + "/" + strconv.Itoa(view.Limit.Count)
+	if len(view.Filters) > 0 {
+		shape += "/" + view.Metric.Key // the ranking depends on this metric's filters
+	}
+	return shape
+}
+
+// sameRows reports whether m's rows for view can be read along with the rows of first.
+func (c Compiler) sameRows(first, view *metric.View, m *metric.Metric) bool {
+	sameScope := view.Tenant == first.Tenant && m.EntityType == first.Metric.EntityType
+	sameTime := view.Period == first.Period && isTimed(view, m) == isTimed(first, first.Metric)
+	if !sameScope || !sameTime {
+		return false
+	}
+	return samePreparation(m, first.Metric) && c.sameRelation(m.Source, first.Metric.Source)
+}
+
+// samePreparation reports whether two metrics need the same work on their rows before aggregating.
+// Only an increase needs any.
+func samePreparation(a, b *metric.Metric) bool {
+	if isIncrease(a) || isIncrease(b) {
+		return a.Computation == b.Computation
+	}
+	return true
+}
+
+func (c Compiler) sameRelation(a, b *metric.Source) bool {
+	return a == b || c.sourceSQL(a) == c.sourceSQL(b)
+}
