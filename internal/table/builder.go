@@ -1,12 +1,8 @@
 package table
 
 import (
-	"bytes"
-	"cmp"
-	"encoding/binary"
 	"errors"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/metricache/metricache/internal/metric"
@@ -19,37 +15,50 @@ var (
 	ErrCrowded = errors.New("too many populations are being built at once")
 )
 
+// SharedBytes is the memory of all builders that share a count.
+const SharedBytes = 96 << 20
+
+const (
+	// recordOverhead is what a packed record takes beside its key and payload: an offset and the key's length.
+	recordOverhead = wordBytes + 1
+	// seriesOverhead is about what a series takes while it is collected, beside its name and its floats.
+	seriesOverhead = 200
+)
+
 // Builder collects a view's series in any order. Past a limit it drops them all.
 type Builder struct {
 	// Shared, if set, counts the memory of all builders that share it. It is limited to SharedBytes.
 	Shared *atomic.Int64
-	taken  int64
+	taken  int64 // this builder's part of Shared
 
 	view              *metric.View
-	width             int
+	width             int // floats in a series
 	maxRows, maxBytes int
 
 	series      []series
-	index       map[string]int // only a timeseries meets a series twice
+	byName      map[string]int // indexes into series; only a timeseries meets a series twice
 	scratch     []byte
-	rows, bytes int
+	rows, bytes int // the size of the table so far
 	err         error
 }
 
 type series struct {
-	entity []byte
+	key    []byte // of its entity
 	rank   int
 	group  []string // the dimensions' values, then their labels
 	values []float64
 }
 
+// remainderRank is the rank of the series that holds all groups past a view's limit.
+const remainderRank = 0
+
 // NewBuilder starts a table. Going past maxRows is metric.TooLarge, and past maxBytes ErrTooBig.
 func NewBuilder(view *metric.View, maxRows, maxBytes int) *Builder {
-	return &Builder{view: view, width: width(view), maxRows: maxRows, maxBytes: maxBytes, index: map[string]int{}}
+	return &Builder{view: view, width: width(view), maxRows: maxRows, maxBytes: maxBytes, byName: map[string]int{}}
 }
 
 // width is how many floats a series holds: a total and its points, or a
-// histogram's bounds and counts.
+// histogram's two bounds and its counts.
 func width(view *metric.View) int {
 	if view.Kind == metric.HistogramView {
 		return 2 + metric.HistogramBins
@@ -63,67 +72,40 @@ func (b *Builder) Series(id string, rank int, group []string) []float64 {
 	if b.err != nil {
 		return nil
 	}
-	b.scratch = appendEntityKey(b.scratch[:0], id)
-	keyLength := len(b.scratch)
-	b.scratch = b.appendHead(b.scratch, rank, group)
+	// A series is named by its entity's key and its head.
+	name := appendEntityKey(b.scratch[:0], id)
+	keyLength := len(name)
+	name = b.appendHead(name, rank, group)
 	if b.view.Kind == metric.TimeseriesView {
-		b.scratch = binary.AppendUvarint(b.scratch, uint64(keyLength))
-		if at, ok := b.index[string(b.scratch)]; ok {
+		name = appendUint(name, keyLength) // keys differ in length, so say where this one ends
+	}
+	b.scratch = name
+
+	// A timeseries arrives as a row for its total and a row for each point.
+	if b.view.Kind == metric.TimeseriesView {
+		if at, known := b.byName[string(name)]; known {
 			return b.series[at].values
 		}
-		b.index[string(b.scratch)] = len(b.series)
+		b.byName[string(name)] = len(b.series)
 	}
-	b.rows, b.bytes = b.rows+b.view.SeriesRows(), b.bytes+5+len(b.scratch)+8*b.width
-	if b.rows > b.maxRows {
-		b.Fail(metric.TooLarge)
-		return nil
-	}
-	if err := b.take(seriesOverhead + 2*len(b.scratch) + 8*b.width); err != nil {
+	if err := b.reserve(len(name)); err != nil {
 		b.Fail(err)
 		return nil
 	}
 	values := slices.Repeat([]float64{Null}, b.width)
-	b.series = append(b.series, series{slices.Clone(b.scratch[:keyLength]), rank, slices.Clone(group), values})
+	b.series = append(b.series, series{
+		key:    slices.Clone(name[:keyLength]),
+		rank:   rank,
+		group:  slices.Clone(group),
+		values: values,
+	})
 	return values
 }
 
-// seriesOverhead is about what a series takes while it is collected, beside its head and its floats.
-const seriesOverhead = 200
-
-// SharedBytes is the memory of all builders that share a count.
-const SharedBytes = 96 << 20
-
-func (b *Builder) take(bytes int) error {
-	var all int64
-	if b.Shared != nil {
-		b.taken, all = b.taken+int64(bytes), b.Shared.Add(int64(bytes))
-	}
-	switch {
-	case b.bytes > b.maxBytes || b.taken > SharedBytes:
-		return ErrTooBig
-	case all > SharedBytes:
-		return ErrCrowded
-	}
-	return nil
-}
-
-// Release gives back what the builder took of the shared memory.
-func (b *Builder) Release() {
-	if b.series, b.index = nil, nil; b.Shared != nil {
-		b.Shared.Add(-b.taken)
-	}
-	b.taken = 0
-}
-
-// Fail drops the series and makes Table return err, unless it failed before.
-func (b *Builder) Fail(err error) {
-	b.err = cmp.Or(b.err, err)
-	b.Release()
-}
-
+// appendHead adds what comes before the floats of a packed series.
 func (b *Builder) appendHead(payload []byte, rank int, group []string) []byte {
 	if b.view.Limit != nil {
-		payload = binary.AppendUvarint(payload, uint64(rank))
+		payload = appendUint(payload, rank)
 	}
 	for _, text := range group {
 		payload = appendText(payload, text)
@@ -131,72 +113,51 @@ func (b *Builder) appendHead(payload []byte, rank int, group []string) []byte {
 	return payload
 }
 
-// Table packs the series in the order of the contract.
-func (b *Builder) Table() (Table, error) {
-	if b.err != nil {
-		return nil, b.err
+// reserve counts one more series against the limits.
+func (b *Builder) reserve(nameBytes int) error {
+	b.rows += b.view.SeriesRows()
+	if b.rows > b.maxRows {
+		return metric.TooLarge
 	}
-	slices.SortFunc(b.series, b.compare)
-	if b.view.Kind == metric.CohortsView {
-		return packCohorts(b.series), nil
+	valueBytes := floatBytes * b.width
+	b.bytes += recordOverhead + nameBytes + valueBytes
+	if b.bytes > b.maxBytes {
+		return ErrTooBig
 	}
-	records := make([]record, 0, len(b.series))
-	payloads := make([]byte, 0, b.bytes)
-	start := 0
-	for i, s := range b.series {
-		payloads = b.appendHead(payloads, s.rank, s.group)
-		for _, value := range s.values {
-			payloads = appendFloat(payloads, value)
-		}
-		if i+1 == len(b.series) || !bytes.Equal(s.entity, b.series[i+1].entity) {
-			records, start = append(records, record{s.entity, payloads[start:]}), len(payloads)
-		}
-	}
-	return pack(records), nil
+	// The name may be held twice: in the series and in byName.
+	return b.takeShared(int64(seriesOverhead + 2*nameBytes + valueBytes))
 }
 
-func (b *Builder) compare(x, y series) int {
-	if order := bytes.Compare(x.entity, y.entity); order != 0 {
-		return order
+func (b *Builder) takeShared(bytes int64) error {
+	if b.Shared == nil {
+		return nil
 	}
-	if x.rank != y.rank {
-		return cmp.Compare(uint(x.rank-1), uint(y.rank-1)) // wraps the remainder round to the end
+	b.taken += bytes
+	takenByAll := b.Shared.Add(bytes)
+	switch {
+	case b.taken > SharedBytes:
+		return ErrTooBig
+	case takenByAll > SharedBytes:
+		return ErrCrowded
+	default:
+		return nil
 	}
-	if b.view.Kind != metric.TimeseriesView {
-		return slices.Compare(x.group, y.group)
-	}
-	// Insight orders series by one dimension's value and label before the next dimension's.
-	for i, n := 0, len(x.group)/2; i < n; i++ {
-		if order := cmp.Or(strings.Compare(x.group[i], y.group[i]), strings.Compare(x.group[n+i], y.group[n+i])); order != 0 {
-			return order
-		}
-	}
-	return 0
 }
 
-// packCohorts gives each entity its cohort's number, or nothing for a NULL
-// cohort, and adds a record for each cohort with the positions of its members.
-func packCohorts(entities []series) Table {
-	records := make([]record, len(entities))
-	numbers := map[string]int{}
-	for i, entity := range entities {
-		records[i].key = entity.entity
-		if len(entity.group) == 0 {
-			continue
-		}
-		number, known := numbers[entity.group[0]]
-		if !known {
-			number = len(numbers)
-			numbers[entity.group[0]] = number
-			records = append(records, record{key: cohortRecordKey(number)})
-		}
-		records[i].payload = binary.AppendUvarint(nil, uint64(number))
-		members := &records[len(entities)+number].payload
-		*members = binary.AppendUvarint(*members, uint64(i))
+// Release drops the series and gives back what the builder took of the shared memory.
+func (b *Builder) Release() {
+	b.series = nil
+	b.byName = nil
+	if b.Shared != nil {
+		b.Shared.Add(-b.taken)
 	}
-	return pack(records)
+	b.taken = 0
 }
 
-func cohortRecordKey(number int) []byte {
-	return binary.BigEndian.AppendUint32([]byte{cohortKey}, uint32(number))
+// Fail drops the series and makes Table return err, unless it failed before.
+func (b *Builder) Fail(err error) {
+	if b.err == nil {
+		b.err = err
+	}
+	b.Release()
 }

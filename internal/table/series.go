@@ -1,94 +1,147 @@
 package table
 
-import (
-	"encoding/binary"
+import "github.com/metricache/metricache/internal/metric"
 
-	"github.com/metricache/metricache/internal/metric"
-)
-
-// series reads out a timeseries or a breakdown.
+// series reads out a timeseries or a breakdown, or one page of it.
 func (r Readout) series() ([]byte, error) {
-	w := seriesWriter{view: r.View}
-	var b []byte
-	if r.View.Kind == metric.TimeseriesView {
-		b = append(appendString([]byte(`{"view":"timeseries","bucket":`), string(r.View.Bucket)), `,"series":[`...)
-		for i := range r.View.Period.CountBuckets(r.View.Bucket) {
-			w.points = append(w.points, `{"bucket_start":"`+r.View.Bucket.Format(r.View.Period.BucketStart(r.View.Bucket, i))+`","value":`)
-		}
-	} else {
-		b = append(append([]byte(`{"view":"breakdown","dimensions":`), metric.Marshal(r.View.Dimensions)...), `,"values":[`...)
-	}
-	rows, maxRows, taken := 0, metric.MaxRows, 0
-	if r.View.Page != nil {
-		maxRows = r.View.Page.Size
-	}
+	page := r.View.Page
+	w := newSeriesWriter(r.View)
+	b := w.opening()
+	entities := 0
 	for _, id := range r.View.Candidates(r.IDs) {
-		payload, _ := r.Basis[0].entity(id)
-		rowsBefore, lengthBefore := rows, len(b)
-		// Without dimensions, an entity that has no rows still has a series, of nulls.
-		for first := len(r.View.Dimensions) == 0; (first || len(payload) > 0) && rows <= maxRows; first = false {
-			rows, b = rows+len(w.points)+1, w.append(comma(b), id, &payload)
-		}
-		if rows > maxRows && (r.View.Page == nil || rowsBefore == 0) {
-			return nil, metric.TooLarge
-		}
-		if rows > maxRows {
+		payload, _ := r.Basis[valuesTable].entity(id)
+		rowsBefore := w.rows
+		lengthBefore := len(b)
+		b = w.appendEntity(b, id, payload)
+		if w.isOverLimit() {
+			if page == nil || rowsBefore == 0 {
+				return nil, metric.TooLarge
+			}
+			// A page holds whole entities, so this one starts the next page.
 			b = b[:lengthBefore]
 			break
 		}
-		taken++
+		entities++
 	}
-	if b = append(b, "]}"...); r.View.Page == nil {
+	b = append(b, "]}"...)
+	if page == nil {
 		return b, nil
 	}
-	return binary.LittleEndian.AppendUint16(b, uint16((int(r.View.Page.Cursor.Offset)+taken)%len(r.IDs))), nil
+	next := (int(page.Cursor.Offset) + entities) % len(r.IDs) // 0 after the last page
+	return appendNextOffset(b, next), nil
 }
 
-// SplitPage takes a paged view's readout apart: its JSON, and the offset of the next page, or 0 after the last.
-func SplitPage(readout []byte) (view []byte, next uint16) {
-	if len(readout) < 2 {
-		return nil, 0
-	}
-	return readout[:len(readout)-2], binary.LittleEndian.Uint16(readout[len(readout)-2:])
-}
-
+// seriesWriter writes series as JSON and counts their rows.
 type seriesWriter struct {
-	view   *metric.View
-	points []string // the JSON before each point's value
-	group  [][]byte
+	view          *metric.View
+	pointOpenings []string // the JSON before each point's value
+	rows, maxRows int
+	group         [][]byte // reused for each series
 }
 
-// append writes the next series of a payload.
-func (w *seriesWriter) append(b []byte, id string, payload *cursor) []byte {
-	dimensions, rank := w.view.Dimensions, 0
-	if w.view.Limit != nil {
-		if rank = payload.uint(); rank == 0 {
-			dimensions = nil
+func newSeriesWriter(view *metric.View) seriesWriter {
+	w := seriesWriter{view: view, maxRows: metric.MaxRows}
+	if view.Page != nil {
+		w.maxRows = view.Page.Size
+	}
+	if view.Kind == metric.TimeseriesView {
+		w.pointOpenings = make([]string, view.Period.CountBuckets(view.Bucket))
+		for i := range w.pointOpenings {
+			start := view.Period.BucketStart(view.Bucket, i)
+			w.pointOpenings[i] = `{"bucket_start":"` + view.Bucket.Format(start) + `","value":`
 		}
 	}
-	w.group = w.group[:0]
-	for range 2 * len(dimensions) {
-		w.group = append(w.group, payload.text())
+	return w
+}
+
+func (w *seriesWriter) isOverLimit() bool { return w.rows > w.maxRows }
+
+// opening returns the view's JSON up to its first series.
+func (w *seriesWriter) opening() []byte {
+	if w.view.Kind == metric.TimeseriesView {
+		b := []byte(`{"view":"timeseries","bucket":`)
+		b = appendString(b, string(w.view.Bucket))
+		return append(b, `,"series":[`...)
 	}
-	b = append(openRow(b, id), `,"dimensions":[`...)
-	for i, dimension := range dimensions {
-		b = appendString(append(comma(b), `{"key":`...), dimension)
-		b = appendString(append(b, `,"value":`...), w.group[i])
-		b = append(appendString(append(b, `,"label":`...), w.group[len(dimensions)+i]), '}')
+	b := []byte(`{"view":"breakdown","dimensions":`)
+	b = append(b, metric.Marshal(w.view.Dimensions)...)
+	return append(b, `,"values":[`...)
+}
+
+// appendEntity writes an entity's series. It stops once they are over the limit.
+func (w *seriesWriter) appendEntity(b []byte, id string, payload cursor) []byte {
+	// Without dimensions, an entity that has no rows still has a series, of nulls.
+	if len(payload) == 0 && len(w.view.Dimensions) == 0 {
+		return w.appendSeries(b, id, &payload)
+	}
+	for len(payload) > 0 && !w.isOverLimit() {
+		b = w.appendSeries(b, id, &payload)
+	}
+	return b
+}
+
+// appendSeries writes the next series of a payload.
+func (w *seriesWriter) appendSeries(b []byte, id string, payload *cursor) []byte {
+	w.rows += 1 + len(w.pointOpenings)
+
+	isRanked := w.view.Limit != nil
+	var rank int
+	if isRanked {
+		rank = payload.uint()
+	}
+	isRemainder := isRanked && rank == remainderRank
+
+	b = startItem(b)
+	b = openRow(b, id)
+	b = append(b, `,"dimensions":[`...)
+	if !isRemainder {
+		b = w.appendDimensions(b, payload)
 	}
 	b = append(b, ']')
+
 	if w.view.Kind == metric.BreakdownView {
-		return append(appendMember(b, "value", payload.float()), '}')
+		b = appendMember(b, "value", payload.float())
+		return append(b, '}')
 	}
 	b = appendMember(b, "total", payload.float())
-	if rank > 0 {
-		b = appendMember(b, "rank", float64(rank))
-	} else if w.view.Limit != nil {
+	switch {
+	case isRemainder:
 		b = append(b, `,"remainder":true,"label":"Other"`...)
+	case isRanked:
+		b = appendMember(b, "rank", float64(rank))
 	}
 	b = append(b, `,"points":[`...)
-	for _, point := range w.points {
-		b = append(appendNumber(append(comma(b), point...), payload.float()), '}')
-	}
+	b = w.appendPoints(b, payload)
 	return append(b, "]}"...)
+}
+
+func (w *seriesWriter) appendDimensions(b []byte, payload *cursor) []byte {
+	count := len(w.view.Dimensions)
+	w.group = w.group[:0]
+	for range 2 * count {
+		w.group = append(w.group, payload.text())
+	}
+	values := w.group[:count]
+	labels := w.group[count:]
+	for i, dimension := range w.view.Dimensions {
+		b = startItem(b)
+		b = append(b, `{"key":`...)
+		b = appendString(b, dimension)
+		b = append(b, `,"value":`...)
+		b = appendString(b, values[i])
+		b = append(b, `,"label":`...)
+		b = appendString(b, labels[i])
+		b = append(b, '}')
+	}
+	return b
+}
+
+func (w *seriesWriter) appendPoints(b []byte, payload *cursor) []byte {
+	for _, opening := range w.pointOpenings {
+		b = startItem(b)
+		b = append(b, opening...)
+		b = appendNumber(b, payload.float())
+		b = append(b, '}')
+	}
+	return b
 }

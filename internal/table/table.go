@@ -9,80 +9,78 @@ package table
 import (
 	"bytes"
 	"encoding/binary"
-	"math"
 	"sort"
-
-	"github.com/google/uuid"
 )
 
-// Table is records sorted by key, searched in place: a count, count+1 offsets,
-// then each record as a length, a key and a payload. Damaged bytes read as
-// missing records; they never cause a panic.
+// Table is records sorted by key, which are searched in place. Its layout is:
+//
+//	count    a uint32
+//	offsets  a uint32 for where each record starts, and one for where the last ends
+//	records  each a key, as a length and its bytes, and then a payload
+//
+// An entity's payload is its series, one after another. A series is its rank if
+// the view has a group limit, its dimensions' values and labels, and its floats.
+//
+// Damaged bytes never cause a panic. A record that they put out of bounds reads as missing.
 type Table []byte
 
-// A key starts with what it names, in this order.
-const (
-	textKey   = 't' // an entity whose id is no canonical UUID: a peer, but never asked for
-	uuidKey   = 'u'
-	cohortKey = 'v'
-)
+// wordBytes is the size of the count and of each offset.
+const wordBytes = 4
 
-func appendEntityKey(key []byte, id string) []byte {
-	parsed, err := uuid.Parse(id)
-	if err != nil || len(id) != 36 || hasUpper(id) {
-		return append(append(key, textKey), id...)
-	}
-	return append(append(key, uuidKey), parsed[:]...)
-}
-
-func hasUpper(id string) bool {
-	for i := range len(id) {
-		if 'A' <= id[i] && id[i] <= 'Z' {
-			return true
-		}
-	}
-	return false
-}
+// offsetPosition is where a table keeps the offset of record i.
+func offsetPosition(i int) int { return wordBytes + wordBytes*i }
 
 type record struct{ key, payload []byte }
 
 // pack lays out records that are sorted by key.
 func pack(records []record) Table {
-	header := 4 * (len(records) + 2)
-	size := header
+	headerBytes := offsetPosition(len(records)) + wordBytes
+	size := headerBytes
 	for _, r := range records {
 		size += 1 + len(r.key) + len(r.payload)
 	}
-	t := make([]byte, header, size)
-	binary.LittleEndian.PutUint32(t, uint32(len(records)))
+	t := make(Table, headerBytes, size)
+	t.setWord(0, len(records))
 	for i, r := range records {
-		binary.LittleEndian.PutUint32(t[4+4*i:], uint32(len(t)))
-		t = append(appendText(t, r.key), r.payload...)
+		t.setWord(offsetPosition(i), len(t))
+		t = appendText(t, r.key)
+		t = append(t, r.payload...)
 	}
-	binary.LittleEndian.PutUint32(t[header-4:], uint32(len(t)))
+	t.setWord(offsetPosition(len(records)), len(t))
 	return t
 }
 
-func (t Table) count() int {
-	if len(t) < 8 {
-		return 0
-	}
-	return min(int(binary.LittleEndian.Uint32(t)), len(t)/4-2)
+func (t Table) setWord(position, value int) {
+	binary.LittleEndian.PutUint32(t[position:], uint32(value))
 }
 
+func (t Table) word(position int) int { return int(binary.LittleEndian.Uint32(t[position:])) }
+
+// count is the number of records. It is never more than the table has offsets for.
+func (t Table) count() int {
+	room := len(t)/wordBytes - 2 // the count and the last offset belong to no record
+	if room < 0 {
+		return 0
+	}
+	return min(t.word(0), room)
+}
+
+// record returns record i, or an empty one if it is out of bounds.
 func (t Table) record(i int) record {
 	if i < 0 || i >= t.count() {
 		return record{}
 	}
-	start, end := int(binary.LittleEndian.Uint32(t[4+4*i:])), int(binary.LittleEndian.Uint32(t[8+4*i:]))
+	start := t.word(offsetPosition(i))
+	end := t.word(offsetPosition(i + 1))
 	if start > end || end > len(t) {
 		return record{}
 	}
 	rest := cursor(t[start:end])
 	key := rest.text()
-	return record{key, rest}
+	return record{key: key, payload: rest}
 }
 
+// find returns the payload of a key, and whether the table has the key.
 func (t Table) find(key []byte) (cursor, bool) {
 	i, found := sort.Find(t.count(), func(i int) int { return bytes.Compare(key, t.record(i).key) })
 	if !found {
@@ -91,52 +89,8 @@ func (t Table) find(key []byte) (cursor, bool) {
 	return t.record(i).payload, true
 }
 
+// entity is find for an entity's id.
 func (t Table) entity(id string) (cursor, bool) {
-	var key [17]byte
-	return t.find(appendEntityKey(key[:0], id))
-}
-
-// Null is the value of a view that has none. It is a NaN that no arithmetic yields.
-var Null = math.Float64frombits(0x7ff8_0000_6e75_6c6c)
-
-func isNull(x float64) bool { return math.Float64bits(x) == math.Float64bits(Null) }
-
-// cursor reads a payload from the front. Past its end it yields zeros and nulls.
-type cursor []byte
-
-func (c *cursor) take(n int) []byte {
-	if n < 0 || n > len(*c) {
-		*c = nil
-		return nil
-	}
-	taken := (*c)[:n]
-	*c = (*c)[n:]
-	return taken
-}
-
-func (c *cursor) uint() int {
-	x, n := binary.Uvarint(*c)
-	if n <= 0 || x > math.MaxInt32 {
-		*c = nil
-		return 0
-	}
-	c.take(n)
-	return int(x)
-}
-
-func (c *cursor) text() []byte { return c.take(c.uint()) }
-
-func (c *cursor) float() float64 {
-	if b := c.take(8); b != nil {
-		return math.Float64frombits(binary.LittleEndian.Uint64(b))
-	}
-	return Null
-}
-
-func appendText[T string | []byte](b []byte, text T) []byte {
-	return append(binary.AppendUvarint(b, uint64(len(text))), text...)
-}
-
-func appendFloat(b []byte, x float64) []byte {
-	return binary.LittleEndian.AppendUint64(b, math.Float64bits(x))
+	var buffer [uuidKeyBytes]byte
+	return t.find(appendEntityKey(buffer[:0], id))
 }

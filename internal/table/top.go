@@ -2,33 +2,45 @@ package table
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"strings"
 
 	"github.com/metricache/metricache/internal/metric"
 )
 
-// top reads out the requested entities with the highest or lowest values.
+type scoredEntity struct {
+	id    string
+	score float64
+}
+
+// top reads out the requested entities with the highest or lowest values. A tie goes to the lower id.
 func (r Readout) top() []byte {
-	type ranked struct {
-		id    string
-		value float64
-	}
-	var all []ranked
+	var entities []scoredEntity
 	for _, id := range r.IDs {
-		if value := r.value(id); !math.IsNaN(value) && !math.IsInf(value, 0) {
-			all = append(all, ranked{id, metric.RoundForRanking(value)})
+		value := r.value(id)
+		if isFinite(value) {
+			entities = append(entities, scoredEntity{id: id, score: metric.RoundForRanking(value)})
 		}
 	}
-	sign := -1
 	if r.View.Top.Lowest {
-		sign = 1
+		slices.SortFunc(entities, lowestFirst)
+	} else {
+		slices.SortFunc(entities, highestFirst)
 	}
-	slices.SortFunc(all, func(a, b ranked) int { return cmp.Or(sign*cmp.Compare(a.value, b.value), strings.Compare(a.id, b.id)) })
+	count := min(len(entities), r.View.Top.Count)
+
 	b := []byte(`{"view":"top","values":[`)
-	for _, entity := range all[:min(len(all), r.View.Top.Count)] {
-		b = r.appendPeriod(comma(b), entity.id)
+	for _, entity := range entities[:count] {
+		b = startItem(b)
+		b = r.appendPeriodRow(b, entity.id)
 	}
 	return append(b, "]}"...)
+}
+
+func lowestFirst(a, b scoredEntity) int {
+	return cmp.Or(cmp.Compare(a.score, b.score), strings.Compare(a.id, b.id))
+}
+
+func highestFirst(a, b scoredEntity) int {
+	return cmp.Or(cmp.Compare(b.score, a.score), strings.Compare(a.id, b.id))
 }
