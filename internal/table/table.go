@@ -70,6 +70,11 @@ func (t Table) record(i int) record {
 	if i < 0 || i >= t.count() {
 		return record{}
 	}
+	return t.recordInRange(i)
+}
+
+// recordInRange is record for an i that is known to be below count. It spares each step of a search that check.
+func (t Table) recordInRange(i int) record {
 	start := t.word(offsetPosition(i))
 	end := t.word(offsetPosition(i + 1))
 	if start > end || end > len(t) {
@@ -82,11 +87,11 @@ func (t Table) record(i int) record {
 
 // find returns the payload of a key, and whether the table has the key.
 func (t Table) find(key []byte) (cursor, bool) {
-	i, found := sort.Find(t.count(), func(i int) int { return bytes.Compare(key, t.record(i).key) })
+	i, found := sort.Find(t.count(), func(i int) int { return bytes.Compare(key, t.recordInRange(i).key) })
 	if !found {
 		return nil, false
 	}
-	return t.record(i).payload, true
+	return t.recordInRange(i).payload, true
 }
 
 // entity is find for an entity's id.
