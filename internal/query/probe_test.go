@@ -11,36 +11,50 @@ import (
 // Two views with one digest would share their results, so every field that can change one must change the other.
 func TestEveryFieldOfAViewChangesItsDigest(t *testing.T) {
 	day := time.Date(2026, 9, 1, 0, 0, 0, 0, time.UTC)
-	sum := metric.Metric{Source: &metric.Source{Key: "s", Table: "t"}, Measures: []string{"m"}, Computation: metric.Computation{Aggregate: metric.Sum}}
-	median := sum
-	median.Computation.Aggregate = metric.Median
-	series := metric.View{Kind: metric.TimeseriesView, Metric: &sum, Period: metric.Days(day, day), Bucket: metric.Day, Dimensions: []string{"a"}}
-	plain := func(kind metric.Kind) metric.View {
-		return metric.View{Kind: kind, Metric: &sum, Period: series.Period}
-	}
+	sum := testMetrics["sum"]
+	median := testMetrics["median"]
+	oneDay := metric.Days(day, day)
+	series := *timeseries("sum", metric.Day, by("a"), during(oneDay))
+	plain := func(kind metric.Kind) metric.View { return *newView(kind, "sum") }
 	changes := map[string]struct {
 		base   metric.View
 		values []any
 	}{
 		"Kind":   {plain(""), []any{metric.PeriodView, metric.PeerView, metric.TopView, metric.HistogramView}},
 		"Tenant": {series, []any{"a", "b"}},
-		"Metric": {series, []any{&sum, &median}},
-		"Period": {series, []any{series.Period, metric.Days(day.AddDate(500, 0, 0), day.AddDate(500, 0, 0)), metric.Days(day.AddDate(600, 0, 0), day.AddDate(600, 0, 0)),
-			metric.Days(day, day.AddDate(0, 0, 1)), metric.Period{Start: day, End: series.Period.End, Instants: true}}},
-		"Filters":    {series, []any{[]metric.Filter(nil), []metric.Filter{{Dimension: "a", Values: []string{"x", "y"}}}, []metric.Filter{{Dimension: "a", Values: []string{`x" "y`}}}, []metric.Filter{{Dimension: "b", Values: []string{"x", "y"}}}}},
+		"Metric": {series, []any{sum, median}},
+		"Period": {series, []any{
+			oneDay,
+			metric.Days(day.AddDate(500, 0, 0), day.AddDate(500, 0, 0)),
+			metric.Days(day.AddDate(600, 0, 0), day.AddDate(600, 0, 0)),
+			metric.Days(day, day.AddDate(0, 0, 1)),
+			metric.Period{Start: day, End: oneDay.End, Instants: true},
+		}},
+		"Filters": {series, []any{
+			[]metric.Filter(nil),
+			[]metric.Filter{{Dimension: "a", Values: []string{"x", "y"}}},
+			[]metric.Filter{{Dimension: "a", Values: []string{`x" "y`}}},
+			[]metric.Filter{{Dimension: "b", Values: []string{"x", "y"}}},
+		}},
 		"CohortKey":  {plain(metric.PeerView), []any{"", "a", "b"}},
 		"Bucket":     {series, []any{metric.Minute, metric.FiveMinutes, metric.Hour, metric.Day, metric.Week, metric.Month}},
 		"Dimensions": {series, []any{[]string(nil), []string{"a"}, []string{"a", "b"}, []string{"b", "a"}}},
 		"Limit": {series, []any{
-			(*metric.GroupLimit)(nil), &metric.GroupLimit{Count: 1, RankBy: &sum}, &metric.GroupLimit{Count: 2, RankBy: &sum},
-			&metric.GroupLimit{Count: 1, RankBy: &median}, &metric.GroupLimit{Count: 1, RankBy: &sum, Remainder: true},
+			(*metric.GroupLimit)(nil),
+			&metric.GroupLimit{Count: 1, RankBy: sum},
+			&metric.GroupLimit{Count: 2, RankBy: sum},
+			&metric.GroupLimit{Count: 1, RankBy: median},
+			&metric.GroupLimit{Count: 1, RankBy: sum, Remainder: true},
 		}},
 		"Auto":      {series, []any{false, true}},
 		"Quantiles": {plain(metric.PeerView), []any{[]float64(nil), []float64{0.5}, []float64{0.5, 0.9}}},
-		"Top":       {plain(metric.TopView), []any{metric.Top{Count: 1}, metric.Top{Count: 2}, metric.Top{Count: 1, Lowest: true}}},
+		"Top": {plain(metric.TopView), []any{
+			metric.Top{Count: 1}, metric.Top{Count: 2}, metric.Top{Count: 1, Lowest: true},
+		}},
 	}
 	for field := range reflect.TypeFor[metric.View]().Fields() {
-		change, digests := changes[field.Name], map[[16]byte]bool{}
+		change := changes[field.Name]
+		digests := map[[16]byte]bool{}
 		for _, value := range change.values {
 			reflect.ValueOf(&change.base).Elem().FieldByName(field.Name).Set(reflect.ValueOf(value))
 			digests[Compiler{TenantScope: true}.Digest(&change.base)] = true
