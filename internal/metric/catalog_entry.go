@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"regexp"
 	"slices"
@@ -42,23 +43,41 @@ type measureEntry struct {
 	EvidenceGranularity string `yaml:"evidence_granularity"`
 }
 
-func (e *sourceEntry) check(earlier map[string]*sourceEntry) error {
+// build checks the entry, also against the sources before it, and sets e.built.
+func (e *sourceEntry) build(earlier map[string]*sourceEntry) error {
 	s := e.Source
-	e.built = &Source{Key: s.Key, SQL: strings.TrimRight(s.SQL, "; \t\r\n"), RevisionWindowDays: s.RevisionWindowDays}
-	table := tableForm.FindStringSubmatch(s.Table)
+	sql := strings.TrimRight(s.SQL, "; \t\r\n")
+	hasTable := s.Table != ""
+	hasSQL := sql != ""
 	switch {
 	case s.Key == "":
 		return e.at.errorf("source", "a source needs a key")
 	case earlier[s.Key] != nil:
 		return e.at.errorf("source.key", "source %q is defined twice", s.Key)
-	case (s.Table == "") == (e.built.SQL == ""):
+	case hasTable == hasSQL:
 		return e.at.errorf("source", "source %q needs either source_ref or observation_sql", s.Key)
-	case s.Table != "" && table == nil:
-		return e.at.errorf("source.source_ref", "source_ref %q is not a table or database.table name", s.Table)
-	case s.Table != "":
-		e.built.Database, e.built.Table = table[1], table[2]
 	}
+	e.built = &Source{Key: s.Key, SQL: sql, RevisionWindowDays: s.RevisionWindowDays}
+	if hasSQL {
+		return nil
+	}
+	parts := tableForm.FindStringSubmatch(s.Table)
+	if parts == nil {
+		return e.at.errorf("source.source_ref", "source_ref %q is not a table or database.table name", s.Table)
+	}
+	e.built.Database = parts[1]
+	e.built.Table = parts[2]
 	return nil
+}
+
+// allowsMeasure is true of any measure if the source does not list its measures.
+func (e *sourceEntry) allowsMeasure(key string) bool {
+	return e.Measures == nil || slices.ContainsFunc(e.Measures, func(m measureEntry) bool { return m.Key == key })
+}
+
+// allowsDimension is true of any dimension if the source does not list its dimensions.
+func (e *sourceEntry) allowsDimension(dimension string) bool {
+	return e.Dimensions == nil || slices.Contains(e.Dimensions, dimension)
 }
 
 // metricEntry is a metric as a file spells it.
@@ -81,51 +100,74 @@ type metricEntry struct {
 	at position
 }
 
+// build checks the entry and returns its metric.
 func (e *metricEntry) build(sources map[string]*sourceEntry) (*Metric, error) {
-	fail := func(key string, cause error) (*Metric, error) {
-		return nil, e.at.errorf(key, "metric %q: %v", e.Key, cause)
-	}
-	labels := e.Labels
-	labels.Label = cmp.Or(labels.Label, e.Key)
-	labels.Format = cmp.Or(labels.Format, "decimal")
-	labels.Direction = cmp.Or(labels.Direction, "neutral")
-	m := Metric{
-		Key: e.Key, Subject: e.Subject, Tags: e.Tags, EntityType: cmp.Or(e.EntityType, Person),
-		Transform: e.Transform, CohortKey: e.CohortKey, Dimensions: e.Dimensions,
-	}
 	if !keyForm.MatchString(e.Key) {
-		return fail("metric_key", errors.New("metric_key must be made of "+keyRule))
+		return nil, e.errorAt("metric_key", errors.New("metric_key must be made of "+keyRule))
 	}
 	source := sources[e.SourceKey]
 	if source == nil {
-		return fail("source_key", fmt.Errorf("no source has the key %q", e.SourceKey))
+		return nil, e.errorAt("source_key", fmt.Errorf("no source has the key %q", e.SourceKey))
 	}
-	m.Source = source.built
-	var err error
-	if m.Computation, err = parseComputation(&e.Computation); err != nil {
-		return fail("computation", err)
+	computation, err := parseComputation(&e.Computation)
+	if err != nil {
+		return nil, e.errorAt("computation", err)
 	}
-	if m.Measures, err = e.measures(m.Computation.Aggregate, source); err != nil {
-		return fail("inputs", err)
+	measures, err := e.measures(computation.Aggregate, source)
+	if err != nil {
+		return nil, e.errorAt("inputs", err)
 	}
-	for _, check := range []struct {
-		key string
-		err error
-	}{
-		{"format", oneOf("format", labels.Format, "integer", "decimal", "currency", "percent")},
-		{"direction", oneOf("direction", labels.Direction, "higher_is_better", "lower_is_better", "neutral")},
-		{"entity_type", oneOf("entity_type", string(m.EntityType), string(Person), string(Tenant))},
-		{"transform", e.Transform.check()},
-		{"dimensions", checkDimensions(e.Dimensions, source)},
-	} {
-		if check.err != nil {
-			return fail(check.key, check.err)
-		}
+	e.setDefaults()
+	if err := e.checkOptionalKeys(source); err != nil {
+		return nil, err
+	}
+	m := Metric{
+		Key:         e.Key,
+		Subject:     e.Subject,
+		Tags:        e.Tags,
+		Source:      source.built,
+		EntityType:  e.EntityType,
+		Computation: computation,
+		Measures:    measures,
+		Transform:   e.Transform,
+		CohortKey:   e.CohortKey,
+		Dimensions:  e.Dimensions,
+	}
+	return m.WithLabels(e.Labels), nil
+}
+
+// errorAt reports a fault at the line of one of the entry's keys.
+func (e *metricEntry) errorAt(key string, cause error) error {
+	return e.at.errorf(key, "metric %q: %v", e.Key, cause)
+}
+
+func (e *metricEntry) setDefaults() {
+	e.Labels.Label = cmp.Or(e.Labels.Label, e.Key)
+	e.Labels.Format = cmp.Or(e.Labels.Format, "decimal")
+	e.Labels.Direction = cmp.Or(e.Labels.Direction, "neutral")
+	e.EntityType = cmp.Or(e.EntityType, Person)
+}
+
+func (e *metricEntry) checkOptionalKeys(source *sourceEntry) error {
+	if err := oneOf("format", e.Labels.Format, "integer", "decimal", "currency", "percent"); err != nil {
+		return e.errorAt("format", err)
+	}
+	if err := oneOf("direction", e.Labels.Direction, "higher_is_better", "lower_is_better", "neutral"); err != nil {
+		return e.errorAt("direction", err)
+	}
+	if err := oneOf("entity_type", string(e.EntityType), string(Person), string(Tenant)); err != nil {
+		return e.errorAt("entity_type", err)
+	}
+	if err := e.Transform.check(); err != nil {
+		return e.errorAt("transform", err)
+	}
+	if err := checkDimensions(e.Dimensions, source); err != nil {
+		return e.errorAt("dimensions", err)
 	}
 	if e.CohortKey != "" && !keyForm.MatchString(e.CohortKey) {
-		return fail("peer_cohort_key", errors.New("peer_cohort_key must be made of "+keyRule))
+		return e.errorAt("peer_cohort_key", errors.New("peer_cohort_key must be made of "+keyRule))
 	}
-	return m.WithLabels(labels), nil
+	return nil
 }
 
 // measures returns the inputs in the order that Metric.Measures gives.
@@ -136,8 +178,7 @@ func (e *metricEntry) measures(aggregate Aggregate, source *sourceEntry) ([]stri
 	}
 	measures := make([]string, len(roles))
 	for _, input := range e.Inputs {
-		declared := slices.ContainsFunc(source.Measures, func(m measureEntry) bool { return m.Key == input.Measure })
-		if source.Measures != nil && !declared {
+		if !source.allowsMeasure(input.Measure) {
 			return nil, fmt.Errorf("source %q has no measure %q", e.SourceKey, input.Measure)
 		}
 		if i := slices.Index(roles, cmp.Or(input.Role, "value")); i >= 0 {
@@ -145,62 +186,109 @@ func (e *metricEntry) measures(aggregate Aggregate, source *sourceEntry) ([]stri
 		}
 	}
 	if len(e.Inputs) != len(roles) || slices.Contains(measures, "") {
-		return nil, fmt.Errorf("%s needs one input with a measure_key for each input_role of: %s", aggregate, strings.Join(roles, ", "))
+		return nil, fmt.Errorf("%s needs one input with a measure_key for each input_role of: %s",
+			aggregate, strings.Join(roles, ", "))
 	}
 	return measures, nil
 }
 
+const knownComputations = "sum, median, distinct_count, mean, min, max, increase, " +
+	"!ratio {scale: N}, !quantile {level: N}"
+
 // parseComputation reads a bare name, or a tag with arguments such as !ratio {scale: 100}.
 func parseComputation(node *yaml.Node) (Computation, error) {
-	if node.Alias != nil {
-		node = node.Alias
-	}
-	name, arguments := node.Value, map[string]yaml.Node{}
-	if node.Kind == yaml.MappingNode || node.Value == "" {
-		name = strings.TrimPrefix(node.Tag, "!")
-	}
-	if node.Kind == yaml.MappingNode {
-		if err := node.Decode(&arguments); err != nil {
-			return Computation{}, err
-		}
-	}
-	number := func(key string) *float64 {
-		argument, value := arguments[key], math.NaN()
-		delete(arguments, key)
-		if argument.Decode(&value) != nil || !finite(value) {
-			return nil
-		}
-		return &value
+	name, arguments, err := splitComputation(node)
+	if err != nil {
+		return Computation{}, err
 	}
 	c := Computation{Aggregate: Aggregate(name)}
 	switch c.Aggregate {
 	case Sum, Median, DistinctCount, Mean, Min, Max:
+		// These take no arguments.
 	case Quantile:
-		if c.Level = number("level"); c.Level == nil || *c.Level < 0 || *c.Level > 1 {
-			return c, errors.New("a quantile needs a level from 0 to 1, as in !quantile {level: 0.95}")
-		}
+		c.Level, err = arguments.takeLevel()
 	case Increase:
-		text, inDays := strings.CutSuffix(cmp.Or(arguments["lookback"].Value, "1d"), "d")
-		delete(arguments, "lookback")
-		var err error
-		if c.Lookback, err = time.ParseDuration(text); inDays {
-			c.Lookback, err = time.ParseDuration(text + "h")
-			c.Lookback = 24 * min(c.Lookback, maxDays*day)
-		}
-		if err != nil || c.Lookback < 0 || c.Lookback > maxDays*day {
-			return c, fmt.Errorf("an increase's lookback is a duration of up to %dd, as in !increase {lookback: 90m}", maxDays)
-		}
+		c.Lookback, err = arguments.takeLookback()
 	case Ratio:
-		if c.Scale = number("scale"); c.Scale == nil {
-			return c, errors.New("a ratio needs a number as its scale, as in !ratio {scale: 100}")
-		}
+		c.Scale, err = arguments.takeScale()
 	default:
-		return c, fmt.Errorf("computation %q is none of: sum, median, distinct_count, mean, min, max, increase, !ratio {scale: N}, !quantile {level: N}", name)
+		err = fmt.Errorf("computation %q is none of: %s", name, knownComputations)
 	}
-	for key := range arguments {
-		return c, fmt.Errorf("unknown key %q in computation %s", key, name)
+	if err != nil {
+		return Computation{}, err
+	}
+	if len(arguments) > 0 {
+		unknown := slices.Sorted(maps.Keys(arguments))
+		return Computation{}, fmt.Errorf("unknown key %q in computation %s", unknown[0], name)
 	}
 	return c, nil
+}
+
+// splitComputation returns a computation's name and its arguments.
+func splitComputation(node *yaml.Node) (string, computationArguments, error) {
+	if node.Alias != nil {
+		node = node.Alias
+	}
+	tag := strings.TrimPrefix(node.Tag, "!")
+	if node.Kind != yaml.MappingNode {
+		return cmp.Or(node.Value, tag), nil, nil
+	}
+	var arguments map[string]yaml.Node
+	err := node.Decode(&arguments)
+	return tag, arguments, err
+}
+
+// computationArguments holds the arguments that are not yet taken, so what is left at the end is unknown.
+type computationArguments map[string]yaml.Node
+
+func (a computationArguments) take(key string) yaml.Node {
+	node := a[key]
+	delete(a, key)
+	return node
+}
+
+// takeNumber reports false unless the argument is a finite number.
+func (a computationArguments) takeNumber(key string) (float64, bool) {
+	node := a.take(key)
+	value := math.NaN() // a missing or null argument leaves it so
+	err := node.Decode(&value)
+	return value, err == nil && finite(value)
+}
+
+func (a computationArguments) takeLevel() (*float64, error) {
+	level, ok := a.takeNumber("level")
+	if !ok || level < 0 || level > 1 {
+		return nil, errors.New("a quantile needs a level from 0 to 1, as in !quantile {level: 0.95}")
+	}
+	return &level, nil
+}
+
+func (a computationArguments) takeScale() (*float64, error) {
+	scale, ok := a.takeNumber("scale")
+	if !ok {
+		return nil, errors.New("a ratio needs a number as its scale, as in !ratio {scale: 100}")
+	}
+	return &scale, nil
+}
+
+func (a computationArguments) takeLookback() (time.Duration, error) {
+	node := a.take("lookback")
+	lookback, err := parseLookback(cmp.Or(node.Value, "1d"))
+	if err != nil || lookback < 0 || lookback > maxDays*day {
+		return 0, fmt.Errorf("an increase's lookback is a duration of up to %dd, as in !increase {lookback: 90m}", maxDays)
+	}
+	return lookback, nil
+}
+
+// parseLookback reads a Go duration, or a number of days such as 7d.
+func parseLookback(text string) (time.Duration, error) {
+	days, inDays := strings.CutSuffix(text, "d")
+	if !inDays {
+		return time.ParseDuration(text)
+	}
+	// Go has no unit for days, so read them as hours. The cap keeps a huge number from overflowing.
+	hours, err := time.ParseDuration(days + "h")
+	return 24 * min(hours, maxDays*day), err
 }
 
 func (t Transform) check() error {
@@ -222,7 +310,7 @@ func checkDimensions(dimensions []string, source *sourceEntry) error {
 			return fmt.Errorf("dimension %q must be made of %s", dimension, keyRule)
 		case slices.Contains(dimensions[:i], dimension):
 			return fmt.Errorf("dimension %q is listed twice", dimension)
-		case source.Dimensions != nil && !slices.Contains(source.Dimensions, dimension):
+		case !source.allowsDimension(dimension):
 			return fmt.Errorf("source %q has no dimension %q", source.Source.Key, dimension)
 		}
 	}

@@ -28,7 +28,7 @@ func ParseCatalog(files ...File) (*Catalog, error) {
 	}
 	sources := map[string]*sourceEntry{}
 	for _, entry := range all.Sources {
-		if err := entry.check(sources); err != nil {
+		if err := entry.build(sources); err != nil {
 			return nil, err
 		}
 		sources[entry.Source.Key] = entry
@@ -45,60 +45,88 @@ func ParseCatalog(files ...File) (*Catalog, error) {
 		catalog.Metrics[metric.Key] = metric
 	}
 	if len(catalog.Metrics) == 0 {
-		names := make([]string, len(files))
-		for i, file := range files {
-			names[i] = file.Name
-		}
-		return nil, fmt.Errorf("%s: line 1: the catalog defines no metrics", strings.Join(names, ", "))
+		return nil, fmt.Errorf("%s: line 1: the catalog defines no metrics", fileNames(files))
 	}
 	return catalog, nil
 }
 
+func fileNames(files []File) string {
+	names := make([]string, len(files))
+	for i, file := range files {
+		names[i] = file.Name
+	}
+	return strings.Join(names, ", ")
+}
+
+// document is one YAML document of a catalog, or several merged.
 type document struct {
 	Sources []*sourceEntry       `yaml:"sources"`
 	Metrics []*metricEntry       `yaml:"metrics"`
 	Others  map[string]yaml.Node `yaml:",inline"`
 }
 
-var goTypeInMessage = regexp.MustCompile(`field (\S+) not found in type .*`)
+// documentNodes holds the YAML nodes of a document's entries, which know their lines.
+type documentNodes struct{ Sources, Metrics []yaml.Node }
 
 // read appends the entries of every YAML document in file. It decodes each
 // twice, because the decoder gives either unknown keys or positions, not both.
 func (d *document) read(file File) error {
-	strict, loose := yaml.NewDecoder(bytes.NewReader(file.Content)), yaml.NewDecoder(bytes.NewReader(file.Content))
+	strict := yaml.NewDecoder(bytes.NewReader(file.Content))
 	strict.KnownFields(true)
+	loose := yaml.NewDecoder(bytes.NewReader(file.Content))
 	for {
 		var next document
-		var nodes struct{ Sources, Metrics []yaml.Node }
 		err := strict.Decode(&next)
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		if err == nil {
-			err = loose.Decode(&nodes)
-		}
 		if err != nil {
-			message := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml: "), "unmarshal errors:\n  ")
-			return errors.New(goTypeInMessage.ReplaceAllString(message, `unknown key "$1"`))
+			return plainYAMLError(err)
 		}
-		for key, node := range next.Others {
-			if node.Anchor == "" && !strings.HasPrefix(key, "x-") {
-				return fmt.Errorf("line %d: unknown key %q; a catalog has sources and metrics", node.Line, key)
-			}
+		var nodes documentNodes
+		if err := loose.Decode(&nodes); err != nil {
+			return plainYAMLError(err)
 		}
-		for i, entry := range next.Sources {
-			if entry != nil {
-				entry.at = position{file.Name, &nodes.Sources[i]}
-				d.Sources = append(d.Sources, entry)
-			}
+		if err := next.checkOtherKeys(); err != nil {
+			return err
 		}
-		for i, entry := range next.Metrics {
-			if entry != nil {
-				entry.at = position{file.Name, &nodes.Metrics[i]}
-				d.Metrics = append(d.Metrics, entry)
-			}
+		d.merge(file.Name, next, nodes)
+	}
+}
+
+// checkOtherKeys allows a further top-level key only if it holds an anchor or starts with x-.
+func (d *document) checkOtherKeys() error {
+	for key, node := range d.Others {
+		if node.Anchor == "" && !strings.HasPrefix(key, "x-") {
+			return fmt.Errorf("line %d: unknown key %q; a catalog has sources and metrics", node.Line, key)
 		}
 	}
+	return nil
+}
+
+// merge appends the entries of next that are not null, each with its position.
+func (d *document) merge(fileName string, next document, nodes documentNodes) {
+	for i, entry := range next.Sources {
+		if entry != nil {
+			entry.at = position{file: fileName, node: &nodes.Sources[i]}
+			d.Sources = append(d.Sources, entry)
+		}
+	}
+	for i, entry := range next.Metrics {
+		if entry != nil {
+			entry.at = position{file: fileName, node: &nodes.Metrics[i]}
+			d.Metrics = append(d.Metrics, entry)
+		}
+	}
+}
+
+var goTypeInMessage = regexp.MustCompile(`field (\S+) not found in type .*`)
+
+// plainYAMLError rewords an error of the YAML library for someone who knows only the file.
+func plainYAMLError(err error) error {
+	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	message = strings.TrimPrefix(message, "unmarshal errors:\n  ")
+	return errors.New(goTypeInMessage.ReplaceAllString(message, `unknown key "$1"`))
 }
 
 // position is where an entry stands.
@@ -109,11 +137,14 @@ type position struct {
 
 // errorf reports a fault at the dotted path of keys, or as near to it as the entry goes.
 func (p position) errorf(path, format string, args ...any) error {
-	node, line := p.node, p.node.Line
+	node := p.node
+	line := node.Line
 	for key := range strings.SplitSeq(path, ".") {
+		// The content of a mapping alternates between keys and values.
 		for i := 0; i+1 < len(node.Content); i += 2 {
 			if node.Content[i].Value == key {
-				node, line = node.Content[i+1], node.Content[i].Line
+				line = node.Content[i].Line
+				node = node.Content[i+1]
 				break
 			}
 		}

@@ -14,36 +14,45 @@ type Page struct {
 
 // Cursor says where a page starts, and in what.
 type Cursor struct {
-	Offset        uint16 // among the request's entities, by id
-	Request, Data uint64 // digests
+	Offset  uint16 // among the request's entities, in order of id
+	Request uint64 // a digest of what was asked for
+	Data    uint64 // a digest of the data that the first page read
 }
 
+// String returns the cursor as replies spell it.
 func (c Cursor) String() string {
-	encoded, _ := binary.Append(nil, binary.LittleEndian, c) // it has a fixed size
+	encoded, _ := binary.Append(nil, binary.LittleEndian, c) // it cannot fail, because a Cursor has a fixed size
 	return base64.RawURLEncoding.EncodeToString(encoded)
 }
 
-func parseCursor(text string) (c Cursor, ok bool) {
+// parseCursor accepts only the spelling that String gives.
+func parseCursor(text string) (Cursor, bool) {
 	encoded, err := base64.RawURLEncoding.DecodeString(text)
-	if err == nil {
-		_, err = binary.Decode(encoded, binary.LittleEndian, &c)
+	if err != nil {
+		return Cursor{}, false
 	}
-	return c, err == nil && c.String() == text
+	var c Cursor
+	if _, err := binary.Decode(encoded, binary.LittleEndian, &c); err != nil {
+		return Cursor{}, false
+	}
+	return c, c.String() == text
 }
 
+// With dimensions an entity may have no rows, so a page looks at this many
+// entities at least. Otherwise small pages would often come back empty.
+const minPageCandidates = 64
+
 // Candidates returns, in order of id, the entities that the view's result can
-// hold: all of ids, or as many from the cursor on as could fill a page. With
-// dimensions some have no rows, so there it looks at a fair number in any case.
+// hold: all of ids, or as many from the cursor on as could fill a page.
 func (v *View) Candidates(ids []string) []string {
-	const fairNumber = 64
 	sorted := slices.Sorted(slices.Values(ids))
 	if v.Page == nil {
 		return sorted
 	}
 	count := v.Page.Size / v.SeriesRows()
 	if len(v.Dimensions) > 0 {
-		count = max(count, fairNumber)
+		count = max(count, minPageCandidates)
 	}
-	sorted = sorted[v.Page.Cursor.Offset:]
-	return sorted[:min(count, len(sorted))]
+	rest := sorted[v.Page.Cursor.Offset:]
+	return rest[:min(count, len(rest))]
 }

@@ -18,13 +18,20 @@ type Period struct {
 
 // Days returns the period from the first date to the last, both included.
 func Days(first, last time.Time) Period {
-	date := func(t time.Time) time.Time { return time.Date(t.Year(), t.Month(), t.Day(), 0, 0, 0, 0, time.UTC) }
-	return Period{Start: date(first), End: date(last).Add(day)}
+	return Period{Start: dateInUTC(first), End: dateInUTC(last).Add(day)}
 }
+
+// dateInUTC returns the midnight in UTC that starts t's date.
+func dateInUTC(t time.Time) time.Time {
+	return time.Date(t.Year(), t.Month(), t.Day(), 0, 0, 0, 0, time.UTC)
+}
+
+// lastInstant is the latest time within the period.
+func (p Period) lastInstant() time.Time { return p.End.Add(-time.Nanosecond) }
 
 // Dates returns the first and the last date that the period touches.
 func (p Period) Dates() (first, last time.Time) {
-	return p.Start.Truncate(day), p.End.Add(-1).Truncate(day)
+	return p.Start.Truncate(day), p.lastInstant().Truncate(day)
 }
 
 // Span is a period as requests and replies spell it.
@@ -42,26 +49,37 @@ func (p Period) Span() Span {
 	return Span{From: first.Format(time.DateOnly), To: last.Format(time.DateOnly)}
 }
 
-func (s Span) parse() (p Period, err error) {
-	moment := func(field, text string, dateAdds time.Duration) time.Time {
-		if date, err := time.Parse("2006-1-2", text); err == nil {
-			return date.Add(dateAdds)
-		}
-		instant, failure := time.Parse(time.RFC3339, strings.ToUpper(text))
-		if p.Instants = true; failure != nil && err == nil {
-			err = Invalid(field, "not a date in the form YYYY-MM-DD, nor an instant such as 2026-09-01T08:00:00Z")
-		}
-		return instant.UTC()
+// parse returns the period that s spells. Its error is a *Violation.
+func (s Span) parse() (Period, error) {
+	start, startIsInstant, err := parseDateOrInstant("period.from", s.From)
+	if err != nil {
+		return Period{}, err
 	}
-	start, end := moment("period.from", s.From, 0), moment("period.to", s.To, day)
-	switch p.Start, p.End = start, end; {
-	case err != nil:
-	case !p.End.After(p.Start):
-		err = Invalid("period", "the period ends before it starts")
-	case p.End.Sub(p.Start) > maxDays*day:
-		err = Invalid("period", "the period is longer than %d days", maxDays)
+	end, endIsInstant, err := parseDateOrInstant("period.to", s.To)
+	if err != nil {
+		return Period{}, err
 	}
-	return p, err
+	if !endIsInstant {
+		end = end.Add(day) // the last date is included
+	}
+	if !end.After(start) {
+		return Period{}, Invalid("period", "the period ends before it starts")
+	}
+	if end.Sub(start) > maxDays*day {
+		return Period{}, Invalid("period", "the period is longer than %d days", maxDays)
+	}
+	return Period{Start: start, End: end, Instants: startIsInstant || endIsInstant}, nil
+}
+
+func parseDateOrInstant(field, text string) (t time.Time, isInstant bool, err error) {
+	if date, err := time.Parse("2006-1-2", text); err == nil {
+		return date, false, nil
+	}
+	if instant, err := time.Parse(time.RFC3339, strings.ToUpper(text)); err == nil {
+		return instant.UTC(), true, nil
+	}
+	const problem = "not a date in the form YYYY-MM-DD, nor an instant such as 2026-09-01T08:00:00Z"
+	return time.Time{}, false, Invalid(field, problem)
 }
 
 // Bucket is the step of a timeseries.
@@ -78,19 +96,23 @@ const (
 	auto        Bucket = "auto"
 )
 
-var (
-	finestFirst = []Bucket{Minute, FiveMinutes, Hour, Day, Week, Month}
-	// bucketLengths holds every bucket but Month. Time.Truncate counts from a Monday.
-	bucketLengths = map[Bucket]time.Duration{Minute: time.Minute, FiveMinutes: 5 * time.Minute, Hour: time.Hour, Day: day, Week: 7 * day}
-)
+var finestFirst = []Bucket{Minute, FiveMinutes, Hour, Day, Week, Month}
 
-// Length is that of any bucket but Month.
+var bucketLengths = map[Bucket]time.Duration{
+	Minute:      time.Minute,
+	FiveMinutes: 5 * time.Minute,
+	Hour:        time.Hour,
+	Day:         day,
+	Week:        7 * day,
+}
+
+// Length returns how long the bucket is. It is zero for Month, whose length varies.
 func (b Bucket) Length() time.Duration { return bucketLengths[b] }
 
 // Fine reports whether the bucket is shorter than a day, and so needs observed_at.
 func (b Bucket) Fine() bool { return b == Minute || b == FiveMinutes || b == Hour }
 
-// Coarser returns the next longer bucket. There is none after Month.
+// Coarser returns the next longer bucket. It must not be called on Month.
 func (b Bucket) Coarser() Bucket { return finestFirst[slices.Index(finestFirst, b)+1] }
 
 // BucketStart returns when the period's i-th bucket starts.
@@ -98,7 +120,8 @@ func (p Period) BucketStart(b Bucket, i int) time.Time {
 	if b == Month {
 		return time.Date(p.Start.Year(), p.Start.Month()+time.Month(i), 1, 0, 0, 0, 0, time.UTC)
 	}
-	return p.Start.Truncate(b.Length()).Add(time.Duration(i) * b.Length())
+	first := p.Start.Truncate(b.Length()) // Truncate counts from a Monday, so this suits weeks too
+	return first.Add(time.Duration(i) * b.Length())
 }
 
 // BucketIndex returns which of the period's buckets holds t.
@@ -110,7 +133,7 @@ func (p Period) BucketIndex(b Bucket, t time.Time) int {
 }
 
 // CountBuckets returns how many buckets the period touches.
-func (p Period) CountBuckets(b Bucket) int { return p.BucketIndex(b, p.End.Add(-1)) + 1 }
+func (p Period) CountBuckets(b Bucket) int { return p.BucketIndex(b, p.lastInstant()) + 1 }
 
 // Format spells the start of a bucket.
 func (b Bucket) Format(start time.Time) string {
