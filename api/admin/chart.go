@@ -8,7 +8,12 @@ import (
 )
 
 // The plot area within a chart's 560 × 200 view box.
-const left, right, top, bottom = 52.0, 548.0, 12.0, 172.0
+const (
+	plotLeft   = 52.0
+	plotRight  = 548.0
+	plotTop    = 12.0
+	plotBottom = 172.0
+)
 
 // chart is what the template draws.
 type chart struct {
@@ -30,41 +35,70 @@ type series struct {
 	value func(s, since sample) float64
 }
 
-// plot draws series on an axis whose ticks are evenly spaced after scale.
-func plot(title string, history []sample, scale func(float64) float64, unit string, ticks []float64, all ...series) chart {
-	first, last := history[0].at, history[len(history)-1].at
-	low, high := scale(ticks[0]), scale(ticks[len(ticks)-1])
-	y := func(value float64) float64 {
-		return bottom - (bottom-top)*min(1, max(0, (scale(value)-low)/(high-low)))
+// axis is a chart's vertical axis. It runs from its first tick to its last.
+type axis struct {
+	ticks []float64
+	unit  string
+	scale func(float64) float64 // makes the ticks evenly spaced
+}
+
+// y returns where a value is drawn. A value beyond the axis is drawn at its end.
+func (a axis) y(value float64) float64 {
+	low := a.scale(a.ticks[0])
+	high := a.scale(a.ticks[len(a.ticks)-1])
+	share := (a.scale(value) - low) / (high - low)
+	return plotBottom - (plotBottom-plotTop)*min(1, max(0, share))
+}
+
+// charts draws the page's charts. The history must not be empty.
+func charts(history []sample) []chart {
+	linear := func(x float64) float64 { return x }
+	percent := axis{ticks: []float64{0, 25, 50, 75, 100}, unit: "%", scale: linear}
+	milliseconds := axis{ticks: []float64{0.1, 1, 10, 100, 1000, 10000}, scale: math.Log10}
+	return []chart{
+		plot("Hit rate", history, percent, series{name: "share of requests", value: sample.hitRate}),
+		plot("Latency, ms", history, milliseconds, latencySeries("median", 0.5), latencySeries("99th percentile", 0.99)),
 	}
-	c := chart{Title: title, From: first.UTC().Format(time.TimeOnly), To: last.UTC().Format(time.TimeOnly) + " UTC"}
-	for _, value := range ticks {
-		c.Ticks = append(c.Ticks, tick{math.Round(y(value)), fmt.Sprint(value, unit)})
+}
+
+func latencySeries(name string, level float64) series {
+	return series{name: name, value: func(s, since sample) float64 { return s.milliseconds(since, level) }}
+}
+
+func plot(title string, history []sample, vertical axis, all ...series) chart {
+	c := chart{
+		Title: title,
+		From:  history[0].at.UTC().Format(time.TimeOnly),
+		To:    history[len(history)-1].at.UTC().Format(time.TimeOnly) + " UTC",
+	}
+	for _, value := range vertical.ticks {
+		c.Ticks = append(c.Ticks, tick{Y: math.Round(vertical.y(value)), Label: fmt.Sprint(value, vertical.unit)})
 	}
 	for _, s := range all {
-		var path strings.Builder
-		pen := "M"
-		for i := 1; i < len(history); i++ {
-			value := s.value(history[i], history[i-1])
-			if math.IsNaN(value) {
-				pen = "M"
-				continue
-			}
-			x := left + (right-left)*float64(history[i].at.Sub(first))/float64(last.Sub(first))
-			fmt.Fprintf(&path, "%s%.1f %.1fh0", pen, x, y(value)) // h0 gives a lone point a dot
-			pen = "L"
-		}
-		c.Lines = append(c.Lines, line{s.name, path.String()})
+		c.Lines = append(c.Lines, line{Name: s.name, Path: s.path(history, vertical)})
 	}
 	return c
 }
 
-func charts(history []sample) []chart {
-	quantile := func(name string, level float64) series {
-		return series{name, func(s, since sample) float64 { return s.milliseconds(since, level) }}
+// path returns the series as an SVG path, with a gap wherever it has no value.
+func (s series) path(history []sample, vertical axis) string {
+	const (
+		moveTo = "M"
+		lineTo = "L"
+	)
+	start := history[0].at
+	span := history[len(history)-1].at.Sub(start)
+	var path strings.Builder
+	command := moveTo
+	for i := 1; i < len(history); i++ {
+		value := s.value(history[i], history[i-1])
+		if math.IsNaN(value) {
+			command = moveTo
+			continue
+		}
+		x := plotLeft + (plotRight-plotLeft)*float64(history[i].at.Sub(start))/float64(span)
+		fmt.Fprintf(&path, "%s%.1f %.1fh0", command, x, vertical.y(value)) // h0 gives a lone point a dot
+		command = lineTo
 	}
-	return []chart{
-		plot("Hit rate", history, func(x float64) float64 { return x }, "%", []float64{0, 25, 50, 75, 100}, series{"share of requests", sample.hitRate}),
-		plot("Latency, ms", history, math.Log10, "", []float64{0.1, 1, 10, 100, 1000, 10000}, quantile("median", 0.5), quantile("99th percentile", 0.99)),
-	}
+	return path.String()
 }

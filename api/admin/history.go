@@ -18,9 +18,10 @@ type sample struct {
 	at                       time.Time
 	hits, others             float64
 	hitSeconds, otherSeconds float64
-	within                   map[float64]float64 // requests by the upper bound of their time
+	within                   map[float64]float64 // how many requests took at most so many seconds
 }
 
+// sample reads the present counts from the histogram of request times. It leaves out requests that failed.
 func (p *Page) sample() sample {
 	s := sample{at: time.Now(), within: map[float64]float64{}}
 	families, _ := p.Metrics.Gather() // it returns what it could gather
@@ -30,13 +31,17 @@ func (p *Page) sample() sample {
 		}
 		for _, series := range family.GetMetric() {
 			histogram := series.GetHistogram()
-			switch count := float64(histogram.GetSampleCount()); series.GetLabel()[0].GetValue() {
+			count := float64(histogram.GetSampleCount())
+			outcome := series.GetLabel()[0].GetValue()
+			switch outcome {
 			case "error":
 				continue
 			case "hit":
-				s.hits, s.hitSeconds = count, histogram.GetSampleSum()
+				s.hits = count
+				s.hitSeconds = histogram.GetSampleSum()
 			default:
-				s.others, s.otherSeconds = s.others+count, s.otherSeconds+histogram.GetSampleSum()
+				s.others += count
+				s.otherSeconds += histogram.GetSampleSum()
 			}
 			for _, bucket := range histogram.GetBucket() {
 				s.within[bucket.GetUpperBound()] += float64(bucket.GetCumulativeCount())
@@ -48,16 +53,24 @@ func (p *Page) sample() sample {
 
 // Record keeps the last hour's samples, until ctx ends.
 func (p *Page) Record(ctx context.Context) {
-	for ticks := time.Tick(sampleEvery); ; {
-		s := p.sample()
-		p.mu.Lock()
-		p.history = append(p.history[max(0, len(p.history)+1-keptSamples):], s)
-		p.mu.Unlock()
+	ticker := time.NewTicker(sampleEvery)
+	defer ticker.Stop()
+	for {
+		p.addSample(p.sample())
 		select {
-		case <-ticks:
+		case <-ticker.C:
 		case <-ctx.Done():
 			return
 		}
+	}
+}
+
+func (p *Page) addSample(s sample) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.history = append(p.history, s)
+	if len(p.history) > keptSamples {
+		p.history = p.history[1:]
 	}
 }
 
@@ -74,15 +87,18 @@ func (s sample) milliseconds(since sample, level float64) float64 {
 	if rank == 0 {
 		return math.NaN()
 	}
-	var lower, below float64
+	// Find the bucket that holds the rank, and take its requests to be evenly spread.
+	var lower, withinLower float64
 	for _, upper := range slices.Sorted(maps.Keys(s.within)) {
-		count := s.within[upper] - since.within[upper]
-		if count >= rank {
-			return 1000 * (lower + (upper-lower)*(rank-below)/(count-below))
+		withinUpper := s.within[upper] - since.within[upper]
+		if withinUpper >= rank {
+			seconds := lower + (upper-lower)*(rank-withinLower)/(withinUpper-withinLower)
+			return 1000 * seconds
 		}
-		lower, below = upper, count
+		lower = upper
+		withinLower = withinUpper
 	}
-	return 1000 * lower
+	return 1000 * lower // the rank lies beyond the last bucket
 }
 
 // saved is how much longer the hits would have taken at the mean time of the other requests.
@@ -90,5 +106,7 @@ func (s sample) saved() time.Duration {
 	if s.others == 0 {
 		return 0
 	}
-	return time.Duration(max(0, s.hits*s.otherSeconds/s.others-s.hitSeconds) * float64(time.Second))
+	secondsWithoutCache := s.hits * s.otherSeconds / s.others
+	seconds := max(0, secondsWithoutCache-s.hitSeconds)
+	return time.Duration(seconds * float64(time.Second))
 }
