@@ -30,34 +30,49 @@ func NewFair(slots int) *Fair {
 
 // Acquire waits for a slot. Unless it fails, the caller must Release it.
 func (f *Fair) Acquire(ctx context.Context, tenant string) error {
-	w := &waiter{tenant, make(chan struct{})}
-	f.mu.Lock()
-	f.waiting = append(f.waiting, w)
-	f.grant()
-	f.mu.Unlock()
+	w := f.enqueue(tenant)
 	select {
 	case <-w.granted:
 		return nil
 	case <-ctx.Done():
+		f.cancel(w)
+		return context.Cause(ctx)
 	}
+}
+
+func (f *Fair) enqueue(tenant string) *waiter {
+	w := &waiter{tenant: tenant, granted: make(chan struct{})}
 	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.waiting = append(f.waiting, w)
+	f.grant()
+	return w
+}
+
+// cancel takes a waiter out of the queue. If it got a slot just as it gave up, cancel frees the slot.
+func (f *Fair) cancel(w *waiter) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	at := slices.Index(f.waiting, w)
-	if at >= 0 {
-		f.waiting = slices.Delete(f.waiting, at, at+1)
+	if at < 0 {
+		f.release(w.tenant)
+		return
 	}
-	f.mu.Unlock()
-	if at < 0 { // granted as the context ended
-		f.Release(tenant)
-	}
-	return context.Cause(ctx)
+	f.waiting = slices.Delete(f.waiting, at, at+1)
 }
 
 // Release frees one of the tenant's slots.
 func (f *Fair) Release(tenant string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.release(tenant)
+}
+
+// release is Release for a caller that holds f.mu.
+func (f *Fair) release(tenant string) {
 	f.free++
-	if f.held[tenant]--; f.held[tenant] == 0 {
+	f.held[tenant]--
+	if f.held[tenant] == 0 {
 		delete(f.held, tenant)
 	}
 	f.grant()
@@ -70,23 +85,34 @@ func (f *Fair) Idle() bool {
 	return len(f.held) == 0
 }
 
-// grant fills the one slot that an arrival or a release can make available.
+// grant gives out at most one slot, which is all that one arrival or one release
+// can make available. The caller holds f.mu.
 func (f *Fair) grant() {
 	if f.free == 0 {
 		return
 	}
-	best, fewest := -1, f.perTenant
-	for i, w := range f.waiting {
-		if held := f.held[w.tenant]; held < fewest {
-			best, fewest = i, held
-		}
-	}
-	if best < 0 {
+	at := f.nextWaiter()
+	if at < 0 {
 		return
 	}
-	w := f.waiting[best]
-	f.waiting = slices.Delete(f.waiting, best, best+1)
+	w := f.waiting[at]
+	f.waiting = slices.Delete(f.waiting, at, at+1)
 	f.free--
 	f.held[w.tenant]++
 	close(w.granted)
+}
+
+// nextWaiter returns the index of the oldest waiter among those whose tenants
+// hold the fewest slots, or -1 if no waiter's tenant may take another.
+func (f *Fair) nextWaiter() int {
+	best := -1
+	fewest := f.perTenant
+	for i, w := range f.waiting {
+		held := f.held[w.tenant]
+		if held < fewest {
+			best = i
+			fewest = held
+		}
+	}
+	return best
 }
