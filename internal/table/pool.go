@@ -54,7 +54,7 @@ func (r Readout) tenantValues() []float64 {
 	table := r.Basis[valuesTable]
 	values := make([]float64, table.count())
 	for i := range values {
-		payload := cursor(table.record(i).payload)
+		_, payload := table.record(i)
 		values[i] = payload.float()
 	}
 	return values
@@ -64,8 +64,8 @@ func (r Readout) tenantValues() []float64 {
 func (r Readout) cohortValues(members cursor, size int) []float64 {
 	values := make([]float64, 0, size)
 	for len(members) > 0 {
-		member := r.Basis[cohortsTable].record(members.uint())
-		payload, _ := r.Basis[valuesTable].find(member.key)
+		key, _ := r.Basis[cohortsTable].record(members.uint())
+		payload, _ := r.Basis[valuesTable].find(key)
 		values = append(values, payload.float())
 	}
 	return values

@@ -65,33 +65,32 @@ func (t Table) count() int {
 	return min(t.word(0), room)
 }
 
-// record returns record i, or an empty one if it is out of bounds.
-func (t Table) record(i int) record {
+// record returns the key and the payload of record i. Both are empty if it is out of bounds.
+func (t Table) record(i int) (key []byte, payload cursor) {
 	if i < 0 || i >= t.count() {
-		return record{}
+		return nil, nil
 	}
-	return t.recordInRange(i)
-}
-
-// recordInRange is record for an i that is known to be below count. It spares each step of a search that check.
-func (t Table) recordInRange(i int) record {
 	start := t.word(offsetPosition(i))
 	end := t.word(offsetPosition(i + 1))
 	if start > end || end > len(t) {
-		return record{}
+		return nil, nil
 	}
-	rest := cursor(t[start:end])
-	key := rest.text()
-	return record{key: key, payload: rest}
+	payload = cursor(t[start:end])
+	key = payload.text()
+	return key, payload
 }
 
 // find returns the payload of a key, and whether the table has the key.
 func (t Table) find(key []byte) (cursor, bool) {
-	i, found := sort.Find(t.count(), func(i int) int { return bytes.Compare(key, t.recordInRange(i).key) })
+	i, found := sort.Find(t.count(), func(i int) int {
+		candidate, _ := t.record(i)
+		return bytes.Compare(key, candidate)
+	})
 	if !found {
 		return nil, false
 	}
-	return t.recordInRange(i).payload, true
+	_, payload := t.record(i)
+	return payload, true
 }
 
 // entity is find for an entity's id.
