@@ -53,7 +53,8 @@ func writeAtOnce(w http.ResponseWriter, r *http.Request, body []byte) {
 	}
 	held := corkBuffers.Get().(*[]byte)
 	defer corkBuffers.Put(held)
-	*held, conn.held = (*held)[:0], held
+	*held = (*held)[:0]
+	conn.held = held
 	_, _ = w.Write(body)
 	_ = http.NewResponseController(w).Flush()
 	conn.held = nil

@@ -3,12 +3,15 @@ package api
 import (
 	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"net/http"
 	"time"
 
 	"github.com/go-chi/chi/v5"
 	"github.com/go-json-experiment/json"
 
+	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/fragment"
 	"github.com/metricache/metricache/internal/metric"
 )
@@ -20,13 +23,14 @@ const (
 
 // Holds keeps read holds. A maxLag of zero means the default.
 type Holds interface {
-	Create(ctx context.Context, owner fragment.Owner, maxLag time.Duration) (*fragment.Hold, error)
-	Use(ctx context.Context, owner fragment.Owner, id string) (*fragment.Hold, error)
-	Advance(ctx context.Context, owner fragment.Owner, id string) (*fragment.Hold, error)
-	Release(ctx context.Context, owner fragment.Owner, id string) error
+	Create(ctx context.Context, owner epoch.Owner, maxLag time.Duration) (*epoch.Hold, error)
+	Use(ctx context.Context, owner epoch.Owner, id string) (*epoch.Hold, error)
+	Advance(ctx context.Context, owner epoch.Owner, id string) (*epoch.Hold, error)
+	Release(ctx context.Context, owner epoch.Owner, id string) error
 }
 
-var errHoldsOff = problem{http.StatusBadRequest, "failed_precondition", "read holds are turned off (--hold-database)", details{}}
+// NoHolds turns read holds off. None of its methods is ever called.
+type NoHolds struct{ Holds }
 
 // RefuseHolds keeps a request under a hold from next, which would read the present.
 func RefuseHolds(next http.Handler) http.Handler {
@@ -39,68 +43,115 @@ func RefuseHolds(next http.Handler) http.Handler {
 	})
 }
 
-func (x *exchange) owner() fragment.Owner {
-	return fragment.Owner{Tenant: x.caller.Tenant, Subject: x.caller.Subject}
+func (x *exchange) namesHold() bool { return x.r.Header[holdHeader] != nil }
+
+func (x *exchange) owner() epoch.Owner {
+	return epoch.Owner{Tenant: x.user.Tenant, Subject: x.user.Subject}
 }
 
-// holdOf returns the hold that a metric-results request names, or nil.
-func (s *server) holdOf(ctx context.Context, x *exchange) (*fragment.Hold, error) {
-	ids := x.r.Header[holdHeader]
-	if ids == nil {
-		return nil, nil
+// pin returns the version of the data that a request reads: the hold that it names, or the present.
+func (s *server) pin(ctx context.Context, x *exchange, plan *fragment.Plan) (epoch.Ticket, error) {
+	if !x.namesHold() {
+		return s.engine.Present(plan), nil
 	}
-	if s.Holds == nil {
-		return nil, errHoldsOff
+	hold, err := s.options.Holds.Use(ctx, x.owner(), x.r.Header.Get(holdHeader))
+	if err != nil {
+		return nil, err
 	}
-	hold, err := s.Holds.Use(ctx, x.owner(), ids[0])
-	if err == nil {
-		x.w.Header().Set(asOfHeader, asOf(hold))
+	x.w.Header().Set(asOfHeader, asOf(hold))
+	for position, route := range plan.Routes() {
+		if problem := whyNotHeld(route, hold); problem != "" {
+			return nil, &metric.Violation{
+				Field:       fmt.Sprintf("metrics[%d]", position.Metric),
+				Description: fmt.Sprintf("metric %.100q cannot be held: %s", route.View.Metric.Key, problem),
+				Reason:      "NOT_HOLDABLE",
+			}
+		}
 	}
-	return hold, err
+	return epoch.Ready(hold), nil
 }
 
-func asOf(hold *fragment.Hold) string { return hold.AsOf.UTC().Format(time.RFC3339Nano) }
+// whyNotHeld returns an empty string if a view reads nothing of the present.
+func whyNotHeld(route *fragment.Route, hold *epoch.Hold) string {
+	if route.View.NeedsUpstream() {
+		return "only the analytics service can compute it"
+	}
+	for _, read := range route.Reads {
+		if problem := hold.Lacks(read.Relation); problem != "" {
+			return "it reads " + read.Relation.Name + ", and " + problem
+		}
+	}
+	return route.Uncacheable
+}
+
+// blameHold explains a missing table under a hold: its clone was dropped while the request ran.
+func (x *exchange) blameHold(err error) error {
+	if _, missing := errors.AsType[*metric.MissingRelationError](err); missing && x.namesHold() {
+		return epoch.ErrHoldMoved
+	}
+	return err
+}
+
+func asOf(hold *epoch.Hold) string { return hold.AsOf.UTC().Format(time.RFC3339Nano) }
 
 func (s *server) routeHolds(router chi.Router) {
-	router.Post("/v1/holds", s.holdRoute(http.StatusCreated, func(ctx context.Context, x *exchange) (*fragment.Hold, error) {
-		maxLag, err := parseMaxLag(x.body)
-		if err != nil {
-			return nil, err
-		}
-		return s.Holds.Create(ctx, x.owner(), maxLag)
-	}))
-	router.Post("/v1/holds/{id}/advance", s.holdRoute(http.StatusOK, func(ctx context.Context, x *exchange) (*fragment.Hold, error) {
-		return s.Holds.Advance(ctx, x.owner(), chi.URLParam(x.r, "id"))
-	}))
-	router.Delete("/v1/holds/{id}", s.holdRoute(http.StatusNoContent, func(ctx context.Context, x *exchange) (*fragment.Hold, error) {
-		return nil, s.Holds.Release(ctx, x.owner(), chi.URLParam(x.r, "id"))
-	}))
+	router.Post("/v1/holds", s.holdRoute(s.createHold))
+	router.Post("/v1/holds/{id}/advance", s.holdRoute(s.advanceHold))
+	router.Delete("/v1/holds/{id}", s.holdRoute(s.releaseHold))
 }
 
-func (s *server) holdRoute(status int, act func(context.Context, *exchange) (*fragment.Hold, error)) http.HandlerFunc {
+// holdRoute receives a request for act, which writes the reply unless it fails.
+func (s *server) holdRoute(act func(context.Context, *exchange) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := s.Engine.Limit(r.Context())
+		ctx, cancel := s.engine.Limit(r.Context())
 		defer cancel()
-		x := exchange{w: w, r: r}
+		x := &exchange{w: w, r: r}
 		defer s.admission.release(&x.held)
-		var hold *fragment.Hold
-		err := s.receive(ctx, &x)
+		err := s.receive(ctx, x)
 		if err == nil {
-			hold, err = act(ctx, &x)
+			s.addUpstreamHeaders(w, r)
+			err = act(ctx, x)
 		}
-		switch {
-		case err != nil:
+		if err != nil {
 			s.refuse(w, r, err)
-		case hold == nil:
-			w.WriteHeader(status)
-		default:
-			writeJSON(w, status, "application/json", metric.Marshal(struct {
-				ID     string `json:"id"`
-				AsOf   string `json:"as_of"`
-				MaxLag string `json:"max_lag"`
-			}{hold.ID, asOf(hold), hold.MaxLag.String()}))
 		}
 	}
+}
+
+func (s *server) createHold(ctx context.Context, x *exchange) error {
+	maxLag, err := parseMaxLag(x.body)
+	if err != nil {
+		return err
+	}
+	hold, err := s.options.Holds.Create(ctx, x.owner(), maxLag)
+	if err == nil {
+		writeHold(x.w, http.StatusCreated, hold)
+	}
+	return err
+}
+
+func (s *server) advanceHold(ctx context.Context, x *exchange) error {
+	hold, err := s.options.Holds.Advance(ctx, x.owner(), chi.URLParam(x.r, "id"))
+	if err == nil {
+		writeHold(x.w, http.StatusOK, hold)
+	}
+	return err
+}
+
+func (s *server) releaseHold(ctx context.Context, x *exchange) error {
+	err := s.options.Holds.Release(ctx, x.owner(), chi.URLParam(x.r, "id"))
+	if err == nil {
+		x.w.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}
+
+func writeHold(w http.ResponseWriter, status int, hold *epoch.Hold) {
+	writeJSON(w, status, "application/json", metric.Marshal(struct {
+		ID     string `json:"id"`
+		AsOf   string `json:"as_of"`
+		MaxLag string `json:"max_lag"`
+	}{hold.ID, asOf(hold), hold.MaxLag.String()}))
 }
 
 func parseMaxLag(body []byte) (time.Duration, error) {

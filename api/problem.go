@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/metricache/metricache/api/auth"
+	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/fragment"
 	"github.com/metricache/metricache/internal/metric"
 )
@@ -32,11 +33,36 @@ type precondition struct {
 	Description string `json:"description"`
 }
 
+func newProblem(status int, kind, detail string) problem {
+	return problem{status: status, kind: kind, detail: detail}
+}
+
 var (
-	errMediaType    = problem{http.StatusUnsupportedMediaType, "invalid_argument", "the Content-Type must be application/json", details{}}
-	errBodyTooLarge = problem{http.StatusRequestEntityTooLarge, "out_of_range", "the body is larger than the limit of 1 MiB", details{}}
-	errUnreachable  = problem{http.StatusBadGateway, "service_unavailable", fragment.ErrUnreachable.Error(), details{}}
+	errNoRoute      = newProblem(http.StatusNotFound, "not_found", "there is no such route")
+	errMediaType    = newProblem(http.StatusUnsupportedMediaType, "invalid_argument", "the Content-Type must be application/json")
+	errBodyTooLarge = newProblem(http.StatusRequestEntityTooLarge, "out_of_range", "the body is larger than the limit of 1 MiB")
+	errHoldsOff     = newProblem(http.StatusBadRequest, "failed_precondition", "read holds are turned off (--hold-database)")
+	errUnreachable  = newProblem(http.StatusBadGateway, "service_unavailable", fragment.ErrUnreachable.Error())
+	errInternal     = newProblem(http.StatusInternalServerError, "internal", "the request could not be answered")
 )
+
+// publicErrors are those whose own text the caller may read.
+var publicErrors = []struct {
+	err          error
+	status       int
+	kind, reason string
+}{
+	{auth.ErrNoCredentials, http.StatusUnauthorized, "unauthenticated", "MISSING_BEARER"},
+	{auth.ErrBadCredentials, http.StatusUnauthorized, "unauthenticated", "AUTHN_FAILED"},
+	{auth.ErrNotVisible, http.StatusForbidden, "permission_denied", "entity_not_visible"},
+	{auth.ErrThrottled, http.StatusServiceUnavailable, "service_unavailable", ""},
+	{metric.ErrTenantMetricsOff, http.StatusForbidden, "permission_denied", "tenant_metrics_disabled"},
+	{epoch.ErrNoHold, http.StatusNotFound, "not_found", "hold_not_found"},
+	{epoch.ErrHoldMoved, http.StatusConflict, "aborted", "hold_moved"},
+	{epoch.ErrTooManyHolds, http.StatusTooManyRequests, "resource_exhausted", "too_many_holds"},
+	{metric.ErrMalformed, http.StatusBadRequest, "invalid_argument", ""},
+	{metric.ErrShape, http.StatusUnprocessableEntity, "invalid_argument", ""},
+}
 
 func (p problem) Error() string { return p.detail }
 
@@ -64,34 +90,26 @@ func problemOf(err error) problem {
 		return p
 	}
 	if violation, ok := errors.AsType[*metric.Violation](err); ok {
-		return problem{http.StatusBadRequest, "invalid_argument", violation.Error(), details{FieldViolations: []*metric.Violation{violation}}}
+		p := newProblem(http.StatusBadRequest, "invalid_argument", violation.Error())
+		p.context.FieldViolations = []*metric.Violation{violation}
+		return p
 	}
 	if missing, ok := errors.AsType[*metric.MissingRelationError](err); ok {
-		return problem{http.StatusBadRequest, "failed_precondition", missing.Error(), details{Violations: []precondition{{"SOURCE_RELATION_MISSING", missing.Metric, missing.Error()}}}}
+		p := newProblem(http.StatusBadRequest, "failed_precondition", missing.Error())
+		p.context.Violations = []precondition{{"SOURCE_RELATION_MISSING", missing.Metric, missing.Error()}}
+		return p
 	}
 	if limit, ok := errors.AsType[busy](err); ok {
-		return problem{http.StatusServiceUnavailable, "service_unavailable", limit.Error(), details{}}
+		return newProblem(http.StatusServiceUnavailable, "service_unavailable", limit.Error())
 	}
-	for _, known := range []struct {
-		err          error
-		status       int
-		kind, reason string
-	}{
-		{auth.ErrNoCredentials, http.StatusUnauthorized, "unauthenticated", "MISSING_BEARER"},
-		{auth.ErrBadCredentials, http.StatusUnauthorized, "unauthenticated", "AUTHN_FAILED"},
-		{auth.ErrNotVisible, http.StatusForbidden, "permission_denied", "entity_not_visible"},
-		{metric.ErrTenantMetricsOff, http.StatusForbidden, "permission_denied", "tenant_metrics_disabled"},
-		{fragment.ErrNoHold, http.StatusNotFound, "not_found", "hold_not_found"},
-		{fragment.ErrHoldMoved, http.StatusConflict, "aborted", "hold_moved"},
-		{fragment.ErrTooManyHolds, http.StatusTooManyRequests, "resource_exhausted", "too_many_holds"},
-		{metric.ErrMalformed, http.StatusBadRequest, "invalid_argument", ""},
-		{metric.ErrShape, http.StatusUnprocessableEntity, "invalid_argument", ""},
-	} {
-		if errors.Is(err, known.err) {
-			return problem{known.status, known.kind, err.Error(), details{Reason: known.reason}}
+	for _, public := range publicErrors {
+		if errors.Is(err, public.err) {
+			p := newProblem(public.status, public.kind, err.Error())
+			p.context.Reason = public.reason
+			return p
 		}
 	}
-	p := problem{http.StatusInternalServerError, "internal", "the request could not be answered", details{}}
+	p := errInternal
 	if errors.Is(err, fragment.ErrUnreachable) {
 		p = errUnreachable
 	}
@@ -105,23 +123,26 @@ func problemOf(err error) problem {
 const statusCallerLeft = 499
 
 func (s *server) refuse(w http.ResponseWriter, r *http.Request, err error) {
+	s.addUpstreamHeaders(w, r)
 	// net/http reads what is left of a body before it replies, and would wait for that without end.
 	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(min(s.ReadTimeout, time.Second)))
-	_ = control.SetWriteDeadline(time.Now().Add(3 * s.ReadTimeout))
-	p := problemOf(err)
+	_ = control.SetReadDeadline(time.Now().Add(min(s.options.ReadTimeout, time.Second)))
+	_ = control.SetWriteDeadline(time.Now().Add(3 * s.options.ReadTimeout))
 	if verdict, ok := errors.AsType[*fragment.Verdict](err); ok {
-		p.status = verdict.Status
 		maps.Copy(w.Header(), verdict.Header)
 		w.WriteHeader(verdict.Status)
 		_, _ = w.Write(verdict.Body)
-	} else {
-		if p.status >= 500 && r.Context().Err() != nil {
-			p.status = statusCallerLeft
-		} else if p.status >= 500 && p.status != http.StatusServiceUnavailable || p.context.Violations != nil {
-			s.Log.Error("request failed", "error", err, "correlation_id", r.Header.Get(correlationHeader))
-		}
-		p.write(w)
+		s.counts.refusals.WithLabelValues(strconv.Itoa(verdict.Status)).Inc()
+		return
 	}
-	s.refusals.WithLabelValues(strconv.Itoa(p.status)).Inc()
+	p := problemOf(err)
+	ourFault := p.status >= http.StatusInternalServerError
+	switch {
+	case ourFault && r.Context().Err() != nil:
+		p.status = statusCallerLeft
+	case ourFault && p.status != http.StatusServiceUnavailable, p.context.Violations != nil:
+		s.options.Log.Error("request failed", "error", err, "correlation_id", r.Header.Get(correlationHeader))
+	}
+	p.write(w)
+	s.counts.refusals.WithLabelValues(strconv.Itoa(p.status)).Inc()
 }

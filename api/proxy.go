@@ -8,9 +8,6 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
-	"path"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -25,7 +22,8 @@ func NewProxy(target *url.URL, transport http.RoundTripper, patience time.Durati
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(target)
 			// These are the gateway's, and the proxy has just dropped or rewritten them.
-			r.Out.Host, r.Out.URL.RawQuery = r.In.Host, r.In.URL.RawQuery
+			r.Out.Host = r.In.Host
+			r.Out.URL.RawQuery = r.In.URL.RawQuery
 			for _, name := range [...]string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
 				if values := r.In.Header[name]; values != nil {
 					r.Out.Header[name] = values
@@ -68,30 +66,3 @@ func (b *impatientBody) Read(into []byte) (int, error) {
 	}
 	return n, err
 }
-
-// passThrough proxies every route but ours, and notices writes to metric definitions.
-func (s *server) passThrough(w http.ResponseWriter, r *http.Request) {
-	reads := r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions
-	if !reads && strings.HasPrefix(path.Clean(r.URL.Path)+"/", "/v1/metrics/") {
-		ctx, done := s.Upstream.Writing(r.Context())
-		done = sync.OnceFunc(done)
-		defer done()
-		w, r = beforeReply{w, done}, r.WithContext(ctx)
-	}
-	s.Proxy.ServeHTTP(w, r)
-}
-
-// beforeReply calls a function before the caller can learn how its request went.
-type beforeReply struct {
-	http.ResponseWriter
-	call func()
-}
-
-func (b beforeReply) WriteHeader(status int) {
-	if status >= http.StatusOK {
-		b.call()
-	}
-	b.ResponseWriter.WriteHeader(status)
-}
-
-func (b beforeReply) Unwrap() http.ResponseWriter { return b.ResponseWriter }

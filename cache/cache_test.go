@@ -21,7 +21,7 @@ func newCache(t *testing.T, redis *miniredis.Miniredis, change func(*Options)) *
 	log, registry := slog.New(slog.DiscardHandler), prometheus.NewRegistry()
 	o := Options{
 		URL: "redis://" + redis.Addr(), Prefix: "p:", TTL: time.Hour, Timeout: 5 * time.Second, ChunkKeys: 256, ReadBytes: 16 << 20,
-		EntryBytes: 256 << 10, PipelineBytes: 256 << 10, Writers: 8, Budget: 64 << 20, Log: log, Breakers: flow.Maker(log, registry), Registry: registry,
+		EntryBytes: 256 << 10, PipelineBytes: 256 << 10, Writers: 8, Budget: 64 << 20, Log: log, Breakers: flow.NewBreakers(log, registry), Registry: registry,
 	}
 	change(&o)
 	c, err := New(o)
@@ -107,7 +107,7 @@ func TestWritesPastTheLastWriterAreDroppedWithoutWaiting(t *testing.T) {
 	}
 	close(unblock)
 	done.Wait()
-	if dropped := testutil.ToFloat64(c.dropped.WithLabelValues("busy")); dropped != 3 || !redis.Exists("p:k7") || redis.Exists("p:k8") {
+	if dropped := testutil.ToFloat64(c.counts.dropped.WithLabelValues("busy")); dropped != 3 || !redis.Exists("p:k7") || redis.Exists("p:k8") {
 		t.Errorf("%v were dropped, and Redis has %v", dropped, redis.Keys())
 	}
 }
@@ -116,7 +116,7 @@ func TestBudgetIsSharedAndFreedByExpiry(t *testing.T) {
 	redis := miniredis.RunT(t)
 	tight := func(o *Options) { o.Budget = 20_000 }
 	a, b := newCache(t, redis, tight), newCache(t, redis, tight)
-	dropped := func() float64 { return testutil.ToFloat64(b.dropped.WithLabelValues("budget")) }
+	dropped := func() float64 { return testutil.ToFloat64(b.counts.dropped.WithLabelValues("budget")) }
 	for range 10 { // the same keys again cost nothing
 		fill(b, 50, 10)
 	}
@@ -134,7 +134,7 @@ func TestBudgetIsSharedAndFreedByExpiry(t *testing.T) {
 }
 
 func TestMemoryStaysWithinItsSize(t *testing.T) {
-	c := newCache(t, miniredis.RunT(t), func(o *Options) { o.URL, o.Memory = MemoryOnly, 1<<20 })
+	c := newCache(t, miniredis.RunT(t), func(o *Options) { o.URL, o.Memory, o.MemoryEntryBytes = MemoryOnly, 1<<20, 1<<16 })
 	fill(c, 200, 50_000)
 	if c.memory.CleanUp(); c.memory.WeightedSize() > 1<<20 || c.memory.EstimatedSize() < 10 {
 		t.Errorf("%d entries of %d bytes", c.memory.EstimatedSize(), c.memory.WeightedSize())

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
+	"go.opentelemetry.io/otel"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -22,79 +23,63 @@ const (
 	smallBytes     = 1024
 )
 
-// Fetch returns the values that Redis has, nil for the others, and keeps them
-// in memory. Each chunk has its own timeout, so a slow one loses only itself.
+var tracer = otel.Tracer("metricache/cache")
+
+// Fetch returns the values that Redis has, nil for the others, and keeps them in memory.
 func (c *Cache) Fetch(ctx context.Context, keys []Key) [][]byte {
-	values := make([][]byte, len(keys))
-	if c.redis == nil || len(keys) == 0 {
-		return values
+	if c.redis.absent() || len(keys) == 0 {
+		return make([][]byte, len(keys))
 	}
 	ctx, span := tracer.Start(ctx, "redis fetch")
 	defer span.End()
 	var taken atomic.Int64
-	var chunks errgroup.Group
-	chunks.SetLimit(parallelChunks)
-	unrouted := len(keys)
-	for s, indexes := range c.route(ctx, len(keys), func(i int) string { return keys[i].Name }) {
-		unrouted -= len(indexes)
-		for _, chunk := range chunk(indexes, c.ChunkKeys, c.ReadBytes/parallelChunks, func(i int) int {
-			if keys[i].Large {
-				return c.EntryBytes
-			}
-			return smallBytes
-		}) {
-			chunks.Go(func() error {
-				switch {
-				case ctx.Err() != nil:
-				case taken.Load() >= int64(c.ReadBytes):
-					c.lost.WithLabelValues("read_budget").Add(float64(len(chunk)))
-				default:
-					taken.Add(c.fetchChunk(ctx, s, keys, chunk, values))
+	values := c.read(ctx, keys, &taken)
+	for i, value := range values {
+		if value != nil {
+			c.Set(keys[i].Name, value)
+		}
+	}
+	return values
+}
+
+// read stops once taken reaches ReadBytes. Each chunk has its own timeout, so a slow one loses only itself.
+func (c *Cache) read(ctx context.Context, keys []Key, taken *atomic.Int64) [][]byte {
+	values := make([][]byte, len(keys))
+	likelyBytes := func(i int) int {
+		if keys[i].Large {
+			return c.options.EntryBytes
+		}
+		return smallBytes
+	}
+	groups, unplaced := c.redis.byShard(ctx, len(keys), func(i int) string { return keys[i].Name })
+	c.counts.lose("redis", unplaced)
+	var readers errgroup.Group
+	readers.SetLimit(parallelChunks)
+	for s, indexes := range groups {
+		for _, chunk := range chunks(indexes, c.options.ChunkKeys, c.options.ReadBytes/parallelChunks, likelyBytes) {
+			readers.Go(func() error {
+				if taken.Load() >= int64(c.options.ReadBytes) {
+					c.counts.lose("read_budget", len(chunk))
+				} else if ctx.Err() == nil {
+					taken.Add(c.readChunk(ctx, s, keys, chunk, values))
 				}
 				return nil
 			})
 		}
 	}
-	_ = chunks.Wait()
-	c.lost.WithLabelValues("redis").Add(float64(unrouted))
+	_ = readers.Wait()
 	return values
 }
 
-// chunk cuts items into runs within both limits. An item above maxBytes is a run of its own.
-func chunk(items []int, maxItems, maxBytes int, size func(int) int) (chunks [][]int) {
-	start, bytes := 0, 0
-	for i, item := range items {
-		if i > start && (i-start == maxItems || bytes+size(item) > maxBytes) {
-			chunks, start, bytes = append(chunks, items[start:i]), i, 0
-		}
-		bytes += size(item)
-	}
-	if start < len(items) {
-		chunks = append(chunks, items[start:])
-	}
-	return chunks
-}
-
-// fetchChunk fills values at the chunk's indexes and returns how many bytes they take.
-func (c *Cache) fetchChunk(ctx context.Context, s *shard, keys []Key, chunk []int, values [][]byte) (bytes int64) {
-	// On a cluster, one MGET must stay within a slot.
-	_, clustered := c.redis.(*redis.ClusterClient)
-	slots := map[string][]int{}
-	for _, i := range chunk {
-		var tag string
-		if clustered {
-			_, tag, _ = strings.Cut(keys[i].Name, "{")
-			tag, _, _ = strings.Cut(tag, "}")
-		}
-		slots[tag] = append(slots[tag], i)
-	}
+// readChunk fills values at the chunk's indexes and returns how many bytes they take.
+func (c *Cache) readChunk(ctx context.Context, s *shard, keys []Key, chunk []int, values [][]byte) int64 {
 	replies := map[*redis.SliceCmd][]int{}
-	err := c.do(ctx, s, "read", func(ctx context.Context) error {
-		pipeline := c.redis.Pipeline()
-		for _, indexes := range slots {
+	err := c.redis.do(ctx, s, "read", func(ctx context.Context) error {
+		pipeline := c.redis.client.Pipeline()
+		for _, indexes := range c.bySlot(keys, chunk) {
 			names := make([]string, len(indexes))
 			for j, i := range indexes {
-				names[j] = c.Prefix + keys[i].Name
+				names[j] = c.options.Prefix + keys[i].Name
 			}
 			replies[pipeline.MGet(ctx, names...)] = indexes
 		}
@@ -102,9 +87,10 @@ func (c *Cache) fetchChunk(ctx context.Context, s *shard, keys []Key, chunk []in
 		return err
 	})
 	if err != nil {
-		c.lost.WithLabelValues("redis").Add(float64(len(chunk)))
+		c.counts.lose("redis", len(chunk))
 		return 0
 	}
+	var bytes int
 	for reply, indexes := range replies {
 		for j, item := range reply.Val() {
 			sealed, found := item.(string)
@@ -113,13 +99,25 @@ func (c *Cache) fetchChunk(ctx context.Context, s *shard, keys []Key, chunk []in
 			}
 			i := indexes[j]
 			values[i] = unseal(keys[i].Name, []byte(sealed))
-			bytes += int64(max(len(sealed), len(values[i])))
+			bytes += max(len(sealed), len(values[i]))
 			if values[i] == nil {
-				c.lost.WithLabelValues("damaged").Inc()
-			} else {
-				c.Remember(keys[i].Name, values[i])
+				c.counts.lose("damaged", 1)
 			}
 		}
 	}
-	return bytes
+	return int64(bytes)
+}
+
+// bySlot groups a chunk by hash tag on a cluster, where one MGET must stay within a slot.
+func (c *Cache) bySlot(keys []Key, chunk []int) map[string][]int {
+	if _, clustered := c.redis.client.(*redis.ClusterClient); !clustered {
+		return map[string][]int{"": chunk}
+	}
+	slots := map[string][]int{}
+	for _, i := range chunk {
+		_, fromTag, _ := strings.Cut(keys[i].Name, "{")
+		tag, _, _ := strings.Cut(fromTag, "}")
+		slots[tag] = append(slots[tag], i)
+	}
+	return slots
 }

@@ -2,165 +2,162 @@ package cache
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"fmt"
-	"net/url"
-	"os"
-	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/maintnotifications"
-	"github.com/sony/gobreaker/v2"
-	"go.opentelemetry.io/otel"
+
+	"github.com/metricache/metricache/internal/flow"
 )
 
-// The parsers' own errors can quote the password.
-var errBadURL = errors.New("not a Redis URL; write redis[s][+cluster|+sentinel]://[user:password@]host:port[/db], " +
-	"with special characters in the password percent-encoded, and ?master_name=NAME for Sentinel")
+// remote runs bounded commands on Redis.
+type remote struct {
+	client   redis.UniversalClient // nil if the cache is MemoryOnly
+	prefix   string
+	timeout  time.Duration
+	breakers *flow.Breakers
+	counts   counts
 
-// newClient returns a client that gives up within the timeout. By default
-// go-redis ignores deadlines and retries, and takes seconds on a frozen server.
-func newClient(o Options) (redis.UniversalClient, error) {
-	u, err := url.Parse(o.URL)
-	if err != nil {
-		return nil, errBadURL
-	}
-	var mode string
-	u.Scheme, mode, _ = strings.Cut(u.Scheme, "+")
-	query := u.Query()
-	for _, name := range []string{"dial_timeout", "read_timeout", "write_timeout", "pool_timeout"} {
-		query.Set(name, o.Timeout.String())
-	}
-	query.Set("max_retries", "-1")
-	query.Set("dialer_retries", "1")
-	query.Set("context_timeout_enabled", "true")
-	u.RawQuery = query.Encode()
-	quiet := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-
-	switch {
-	case query.Has("master_name"):
-		options, err := redis.ParseFailoverURL(u.String())
-		if err != nil {
-			return nil, errBadURL
-		}
-		err = trust(options.TLSConfig, o.CAFile, true)
-		return redis.NewFailoverClient(options), err
-	case mode == "cluster" || mode == "" && query.Has("addr"):
-		options, err := redis.ParseClusterURL(u.String())
-		if err != nil {
-			return nil, errBadURL
-		}
-		options.MaintNotificationsConfig, options.DisableRoutingPolicies = quiet, true
-		options.MaxRedirects, options.ClusterStateReloadInterval = 1, 2*time.Second
-		err = trust(options.TLSConfig, o.CAFile, true)
-		return redis.NewClusterClient(options), err
-	default:
-		options, err := redis.ParseURL(u.String())
-		if err != nil || mode != "" {
-			return nil, errBadURL
-		}
-		options.MaintNotificationsConfig = quiet
-		err = trust(options.TLSConfig, o.CAFile, false)
-		return redis.NewClient(options), err
-	}
-}
-
-// trust makes config accept the CA in file. Among many hosts, each must show its own name.
-func trust(config *tls.Config, file string, manyHosts bool) error {
-	if config != nil && manyHosts {
-		config.ServerName = ""
-	}
-	if file == "" {
-		return nil
-	}
-	if config == nil {
-		return errors.New("a CA file needs a rediss:// URL")
-	}
-	pem, err := os.ReadFile(file)
-	if err != nil {
-		return err
-	}
-	if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-		return fmt.Errorf("%s holds no PEM certificate", file)
-	}
-	return nil
+	mu     sync.Mutex
+	shards map[string]*shard
 }
 
 // shard is one Redis master. Each has its own breaker, so a dead one loses only its own keys.
 type shard struct {
 	node    redis.Cmdable
-	breaker *gobreaker.CircuitBreaker[struct{}]
+	breaker *flow.Breaker
 	writing atomic.Int64 // bytes on their way to it
 }
 
-func (c *Cache) shard(name string, node redis.Cmdable) *shard {
-	c.shardsMu.Lock()
-	defer c.shardsMu.Unlock()
-	if known := c.shards[name]; known == nil {
-		c.shards[name] = &shard{node: node, breaker: c.Breakers(name)}
-	} else if known.node != node { // the cluster dropped the node and found it again
-		c.shards[name] = &shard{node: node, breaker: known.breaker}
+func newRemote(o Options, counts counts) (*remote, error) {
+	r := &remote{prefix: o.Prefix, timeout: o.Timeout, breakers: o.Breakers, counts: counts, shards: map[string]*shard{}}
+	if o.URL == MemoryOnly {
+		return r, nil
 	}
-	return c.shards[name]
+	var err error
+	r.client, err = connect(o)
+	return r, err
 }
 
-// route groups the indexes of keys by shard. It leaves out all if it cannot tell.
-func (c *Cache) route(ctx context.Context, count int, key func(int) string) map[*shard][]int {
-	routes, whole := map[*shard][]int{}, c.shard("redis", c.redis)
-	cluster, ok := c.redis.(*redis.ClusterClient)
-	if !ok {
-		for i := range count {
-			routes[whole] = append(routes[whole], i)
-		}
-		return routes
+func (r *remote) absent() bool { return r.client == nil }
+
+func (r *remote) close() error {
+	if r.absent() {
+		return nil
 	}
-	_ = c.do(ctx, whole, "route", func(ctx context.Context) error {
+	return r.client.Close()
+}
+
+func (r *remote) shard(name string, node redis.Cmdable) *shard {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if known := r.shards[name]; known == nil {
+		r.shards[name] = &shard{node: node, breaker: r.breakers.For(name)}
+	} else if known.node != node { // the cluster dropped the node and found it again
+		r.shards[name] = &shard{node: node, breaker: known.breaker}
+	}
+	return r.shards[name]
+}
+
+// whole is the only server, or the cluster as far as finding its shards goes.
+func (r *remote) whole() *shard { return r.shard("redis", r.client) }
+
+func (r *remote) master(node *redis.Client) *shard {
+	return r.shard("redis "+node.Options().Addr, node)
+}
+
+func (r *remote) masters(ctx context.Context) ([]*shard, error) {
+	cluster, clustered := r.client.(*redis.ClusterClient)
+	if !clustered {
+		return []*shard{r.whole()}, nil
+	}
+	var mu sync.Mutex
+	var shards []*shard
+	err := cluster.ForEachMaster(ctx, func(_ context.Context, node *redis.Client) error {
+		mu.Lock()
+		defer mu.Unlock()
+		shards = append(shards, r.master(node))
+		return nil
+	})
+	return shards, err
+}
+
+// byShard groups the indexes of so many keys by their shard. It also returns how many it could not place.
+func (r *remote) byShard(ctx context.Context, count int, key func(int) string) (_ map[*shard][]int, unplaced int) {
+	groups := map[*shard][]int{}
+	whole := r.whole()
+	cluster, clustered := r.client.(*redis.ClusterClient)
+	if !clustered {
 		for i := range count {
-			node, err := cluster.MasterForKey(ctx, c.Prefix+key(i))
+			groups[whole] = append(groups[whole], i)
+		}
+		return groups, 0
+	}
+	placed := 0
+	_ = r.do(ctx, whole, "route", func(ctx context.Context) error {
+		for ; placed < count; placed++ {
+			node, err := cluster.MasterForKey(ctx, r.prefix+key(placed))
 			if err != nil {
 				return err
 			}
-			s := c.shard("redis "+node.Options().Addr, node)
-			routes[s] = append(routes[s], i)
+			s := r.master(node)
+			groups[s] = append(groups[s], placed)
 		}
 		return nil
 	})
-	return routes
+	return groups, count - placed
 }
 
-var errNoRoute = errors.New("the Redis cluster does not say which shard holds the key")
+var errNoShard = errors.New("the Redis cluster does not say which shard holds the key")
 
 // doKey is do on the shard that holds one key. It gives command the prefixed key.
-func (c *Cache) doKey(ctx context.Context, key, operation string, command func(ctx context.Context, key string) error) error {
-	for s := range c.route(ctx, 1, func(int) string { return key }) {
-		return c.do(ctx, s, operation, func(ctx context.Context) error { return command(ctx, c.Prefix+key) })
+func (r *remote) doKey(ctx context.Context, key, operation string, command func(context.Context, string) error) error {
+	groups, _ := r.byShard(ctx, 1, func(int) string { return key })
+	for s := range groups {
+		return r.do(ctx, s, operation, func(ctx context.Context) error { return command(ctx, r.prefix+key) })
 	}
-	return errNoRoute
+	return errNoShard
 }
 
-var tracer = otel.Tracer("metricache/cache")
-
 // do runs one command or pipeline within the timeout, unless the shard's breaker is open.
-func (c *Cache) do(ctx context.Context, s *shard, operation string, command func(context.Context) error) error {
+func (r *remote) do(ctx context.Context, s *shard, operation string, command func(context.Context) error) error {
 	var refusal error
-	_, err := s.breaker.Execute(func() (struct{}, error) {
+	err := s.breaker.Do(func() error {
 		// A caller's own deadline says nothing of Redis, and must not trip the breaker.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.Timeout)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.timeout)
 		defer cancel()
 		began := time.Now()
 		err := command(ctx)
-		c.durations.WithLabelValues(operation).Observe(time.Since(began).Seconds())
+		r.counts.durations.WithLabelValues(operation).Observe(time.Since(began).Seconds())
 		if err != nil && !errors.Is(err, redis.Nil) {
-			c.failures.WithLabelValues(operation).Inc()
+			r.counts.failures.WithLabelValues(operation).Inc()
 		}
 		if errors.Is(err, redis.Nil) || redis.IsOOMError(err) || redis.IsPermissionError(err) {
-			refusal, err = err, nil // an answer, so the server is well
+			refusal = err // an answer, so the server is well
+			return nil
 		}
-		return struct{}{}, err
+		return err
 	})
 	return errors.Join(err, refusal)
+}
+
+// chunks cuts items into runs within both limits. An item above maxBytes is a run of its own.
+func chunks(items []int, maxItems, maxBytes int, size func(item int) int) [][]int {
+	var runs [][]int
+	var start, bytes int
+	for i, item := range items {
+		full := i-start == maxItems || bytes+size(item) > maxBytes
+		if full && i > start {
+			runs = append(runs, items[start:i])
+			start = i
+			bytes = 0
+		}
+		bytes += size(item)
+	}
+	if start < len(items) {
+		runs = append(runs, items[start:])
+	}
+	return runs
 }

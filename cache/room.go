@@ -4,16 +4,36 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
-// FullShare is the share of maxmemory, in percent, at which writing stops.
-// Beyond it Redis would soon evict, or refuse, other programs' keys.
-const FullShare = 80
+const (
+	// FullShare is the share of maxmemory, in percent, at which writing stops.
+	// Beyond it Redis would soon evict, or refuse, other programs' keys.
+	FullShare = 80
+	// defaultBudget suits a Redis that has 256 MiB and holds logins.
+	defaultBudget = 64 << 20
+	// ledgerKey is a hash that all replicas share: the bytes written, by the time at which they expire.
+	ledgerKey = "{ledger}"
+)
+
+// room keeps our writes from harming Redis's other users.
+type room struct {
+	redis  *remote
+	budget int // zero for the default
+	ttl    time.Duration
+	log    *slog.Logger
+
+	booked     atomic.Int64 // the ledger's last known total
+	warnHidden sync.Once
+}
 
 // noRoom is the reason for a write that would crowd Redis.
 type noRoom string
@@ -27,10 +47,12 @@ type Usage struct {
 	Hidden    bool // it will not give one, so it may be nearly full
 }
 
-func (c *Cache) usage(ctx context.Context, s *shard) (u Usage, err error) {
-	err = c.do(ctx, s, "info", func(ctx context.Context) error {
+func (r *room) usage(ctx context.Context, s *shard) (Usage, error) {
+	var u Usage
+	err := r.redis.do(ctx, s, "info", func(ctx context.Context) error {
 		info := s.node.(*redis.Client).InfoMap(ctx, "memory")
-		if _, refused := errors.AsType[redis.Error](info.Err()); refused && !redis.IsAuthError(info.Err()) {
+		_, refused := errors.AsType[redis.Error](info.Err())
+		if refused && !redis.IsAuthError(info.Err()) {
 			// A stand-in such as miniredis has no such section, and no other users.
 			u.Hidden = !strings.Contains(info.Err().Error(), "section")
 			return nil
@@ -43,89 +65,100 @@ func (c *Cache) usage(ctx context.Context, s *shard) (u Usage, err error) {
 	return u, err
 }
 
-// defaultBudget suits a Redis that has 256 MiB and holds logins.
-const defaultBudget = 64 << 20
-
 // Allowance is what all replicas together may hold in a Redis that has no maxmemory.
-func (c *Cache) Allowance() int64 { return int64(cmp.Or(c.Budget, defaultBudget)) }
+func (c *Cache) Allowance() int64 { return c.room.allowance() }
 
-// makeRoom fails unless the shard can take bytes more without harm to its other users. It reports whether it booked them in the ledger.
-func (c *Cache) makeRoom(ctx context.Context, s *shard, bytes int64) (booked bool, err error) {
-	u, err := c.usage(ctx, s)
+func (r *room) allowance() int64 { return int64(cmp.Or(r.budget, defaultBudget)) }
+
+// take fails unless the shard has room for so many bytes. It reports whether it booked them in the ledger.
+func (r *room) take(ctx context.Context, s *shard, bytes int64) (booked bool, err error) {
+	u, err := r.usage(ctx, s)
 	switch {
 	case err != nil:
 		return false, err
-	case u.Hidden && c.Budget == 0:
-		c.warnHidden.Do(func() {
-			c.Log.Warn("nothing is written to Redis, because it refuses INFO memory; allow that, or set --redis-budget")
+	case u.Hidden && r.budget == 0:
+		r.warnHidden.Do(func() {
+			r.log.Warn("nothing is written to Redis, because it refuses INFO memory; allow that, or set --redis-budget")
 		})
 		return false, noRoom("no_info")
 	case u.Max == 0:
-		return true, c.spend(ctx, bytes)
+		return true, r.book(ctx, bytes)
 	case u.Used+s.writing.Load() > u.Max*FullShare/100:
 		return false, noRoom("redis_full")
 	}
 	return false, nil
 }
 
-// ledgerKey is a hash that all replicas share: the bytes written, by the time at which they expire.
-const ledgerKey = "{ledger}"
-
 // ledgerField is where the ledger counts what expires after so long.
-func (c *Cache) ledgerField(left time.Duration) string {
-	step := max(c.TTL/16, time.Second)
+func (r *room) ledgerField(left time.Duration) string {
+	step := max(r.ttl/16, time.Second)
 	return strconv.FormatInt(time.Now().Add(left+step).Truncate(step).Unix(), 10)
 }
 
-// refund takes overwritten entries out of the ledger: their bytes, by ledgerField.
-func (c *Cache) refund(ctx context.Context, overwritten map[string]int64) error {
-	return c.doKey(ctx, ledgerKey, "budget", func(ctx context.Context, key string) error {
-		pipeline := c.redis.Pipeline()
-		for field, bytes := range overwritten {
-			pipeline.HIncrBy(ctx, key, field, -bytes)
-		}
-		_, err := pipeline.Exec(ctx)
-		return err
-	})
+// book counts bytes against the budget.
+func (r *room) book(ctx context.Context, bytes int64) error {
+	total, err := r.bookInLedger(ctx, bytes)
+	if err == nil {
+		r.booked.Store(total)
+	} else { // the ledger's shard may be the only dead one, so count on from its last total
+		total = r.booked.Add(bytes)
+	}
+	if total > r.allowance() {
+		r.booked.Add(-bytes)
+		return noRoom("budget")
+	}
+	return nil
 }
 
-// spend books bytes against the budget. It books first and checks after, so
-// that replicas which write at once cannot pass it together.
-func (c *Cache) spend(ctx context.Context, bytes int64) error {
-	now, expiry := time.Now(), c.ledgerField(c.TTL)
+// bookInLedger returns the total with bytes, and takes them out again if that is too much.
+// It books first and checks after, so that replicas which write at once cannot pass the budget together.
+func (r *room) bookInLedger(ctx context.Context, bytes int64) (int64, error) {
+	expiry := r.ledgerField(r.ttl)
 	var total int64
-	err := c.doKey(ctx, ledgerKey, "budget", func(ctx context.Context, key string) error {
-		pipeline := c.redis.Pipeline()
+	err := r.redis.doKey(ctx, ledgerKey, "budget", func(ctx context.Context, key string) error {
+		pipeline := r.redis.client.Pipeline()
 		pipeline.HIncrBy(ctx, key, expiry, bytes)
-		pipeline.Expire(ctx, key, max(2*c.TTL, 24*time.Hour))
-		booked := pipeline.HGetAll(ctx, key)
+		pipeline.Expire(ctx, key, max(2*r.ttl, 24*time.Hour))
+		ledger := pipeline.HGetAll(ctx, key)
 		if _, err := pipeline.Exec(ctx); err != nil {
 			return err
 		}
-		for field, text := range booked.Val() {
+		for field, text := range ledger.Val() {
 			expires, _ := strconv.ParseInt(field, 10, 64)
 			amount, _ := strconv.ParseInt(text, 10, 64)
-			if expires < now.Unix() {
+			if expires < time.Now().Unix() {
 				pipeline.HDel(ctx, key, field)
 			} else {
 				total += max(amount, 0)
 			}
 		}
-		c.ledger.Store(total)
-		if total > c.Allowance() {
-			c.ledger.Add(-bytes)
+		if total > r.allowance() {
 			pipeline.HIncrBy(ctx, key, expiry, -bytes)
 		}
 		_, err := pipeline.Exec(ctx)
 		return err
 	})
-	if err != nil { // the ledger's shard may be the only dead one, so count on from its last total
-		if total = c.ledger.Add(bytes); total > c.Allowance() {
-			c.ledger.Add(-bytes)
+	return total, err
+}
+
+// refundOverwritten takes entries that were written over out of the ledger. sizes is by the time that each had left.
+// If it fails, they count until they would have expired.
+func (r *room) refundOverwritten(ctx context.Context, sizes map[*redis.DurationCmd]int64) {
+	refunds := map[string]int64{}
+	for left, size := range sizes {
+		if left.Val() > 0 {
+			refunds[r.ledgerField(left.Val())] += size
 		}
 	}
-	if total > c.Allowance() {
-		return noRoom("budget")
+	if len(refunds) == 0 {
+		return
 	}
-	return nil
+	_ = r.redis.doKey(ctx, ledgerKey, "budget", func(ctx context.Context, key string) error {
+		pipeline := r.redis.client.Pipeline()
+		for field, bytes := range refunds {
+			pipeline.HIncrBy(ctx, key, field, -bytes)
+		}
+		_, err := pipeline.Exec(ctx)
+		return err
+	})
 }

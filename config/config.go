@@ -82,6 +82,9 @@ const NoIdentity = "none"
 // Caching reports whether the cache is on.
 func (c *Config) Caching() bool { return c.Cache && c.TTL > 0 && c.RedisURL != "" }
 
+// ChecksVisibility reports whether an identity service says whom a caller may see.
+func (c *Config) ChecksVisibility() bool { return c.IdentityURL != "" && c.IdentityURL != NoIdentity }
+
 // PassThrough reports whether every request goes to the upstream untouched.
 func (c *Config) PassThrough() bool { return c.UpstreamURL != "" && !c.Caching() }
 

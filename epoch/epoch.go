@@ -4,6 +4,7 @@ package epoch
 
 import (
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -17,8 +18,36 @@ type Relation struct {
 
 func (r Relation) String() string { return r.Database + "." + r.Name }
 
+// Read is a relation that a result depends on.
+type Read struct {
+	Relation Relation
+	// First and Last are the dates of the rows that matter. Zero dates mean all rows.
+	First, Last time.Time
+}
+
+// RelationsOf lists the relations of reads, each once.
+func RelationsOf(reads []Read) []Relation {
+	var relations []Relation
+	for _, read := range reads {
+		if !slices.Contains(relations, read.Relation) {
+			relations = append(relations, read.Relation)
+		}
+	}
+	return relations
+}
+
 // Digest is a fingerprint of content.
 type Digest [16]byte
+
+// DigestOf fingerprints a list of texts.
+func DigestOf(texts ...string) Digest {
+	var joined []byte
+	for _, text := range texts {
+		joined = binary.AppendUvarint(joined, uint64(len(text)))
+		joined = append(joined, text...)
+	}
+	return xxh3.Hash128(joined).Bytes()
+}
 
 // Epoch is one reading of a relation. It never changes once sealed. Read holds store its JSON.
 type Epoch struct {
@@ -34,6 +63,8 @@ type Epoch struct {
 
 	// Whole fingerprints all of the content.
 	Whole Digest `json:"-"`
+	// Stored fingerprints a table's columns and files but no names, so a table and its clone have the same.
+	Stored Digest `json:"-"`
 	// Since is when this process first saw it, and ReadAt when the reading began.
 	Since, ReadAt time.Time `json:"-"`
 }
@@ -47,41 +78,65 @@ type Part struct {
 	Last  uint16 `json:"last"`
 }
 
+func (p Part) liesOutside(first, last time.Time) bool {
+	const secondsPerDay = 24 * 60 * 60
+	endsBefore := int64(p.Last) < first.Unix()/secondsPerDay
+	startsAfter := int64(p.First) > last.Unix()/secondsPerDay
+	return p.Last > 0 && (endsBefore || startsAfter)
+}
+
+// Sum adds digests up, so that their order does not matter.
+type Sum struct{ low, high uint64 }
+
+// Add adds one digest.
+func (s *Sum) Add(digest Digest) {
+	s.low += binary.LittleEndian.Uint64(digest[:8])
+	s.high += binary.LittleEndian.Uint64(digest[8:])
+}
+
+// With fingerprints the sum together with one more digest.
+func (s Sum) With(base Digest) Digest {
+	var text [32]byte
+	copy(text[:], base[:])
+	binary.LittleEndian.PutUint64(text[16:], s.low)
+	binary.LittleEndian.PutUint64(text[24:], s.high)
+	return xxh3.Hash128(text[:]).Bytes()
+}
+
 // Sealed works out Whole, and returns e.
 func (e *Epoch) Sealed() *Epoch {
-	e.Whole, _ = e.Digest(time.Time{}, time.Time{})
+	e.Whole = e.between(time.Time{}, time.Time{}).Digest
 	return e
 }
 
-// Digest fingerprints the rows from the first date to the last, and counts
-// them at most. Zero dates mean all rows.
-func (e *Epoch) Digest(first, last time.Time) (Digest, uint64) {
-	var sum [2]uint64 // a sum, because the order of parts varies
+// Content is what an epoch says of the rows of one Read.
+type Content struct {
+	Digest Digest
+	Rows   uint64 // at most
+}
+
+func (e *Epoch) between(first, last time.Time) Content {
+	narrowed := e.Dated && !last.IsZero()
+	var sum Sum
 	var rows uint64
-	const day = 24 * 60 * 60
-	narrow, from, to := e.Dated && !last.IsZero(), first.Unix()/day, last.Unix()/day
 	for _, part := range e.Parts {
-		if narrow && part.Last > 0 && (int64(part.Last) < from || int64(part.First) > to) {
+		if narrowed && part.liesOutside(first, last) {
 			continue
 		}
-		sum[0] += binary.LittleEndian.Uint64(part.Hash[:8])
-		sum[1] += binary.LittleEndian.Uint64(part.Hash[8:])
+		sum.Add(part.Hash)
 		rows += part.Rows
 	}
-	var text [32]byte
-	copy(text[:], e.Base[:])
-	binary.LittleEndian.PutUint64(text[16:], sum[0])
-	binary.LittleEndian.PutUint64(text[24:], sum[1])
-	return xxh3.Hash128(text[:]).Bytes(), rows
+	return Content{Digest: sum.With(e.Base), Rows: rows}
 }
 
 // Snapshot holds an epoch for each relation. It never changes once built.
 type Snapshot map[Relation]*Epoch
 
-func digest(texts ...string) Digest {
-	var text []byte
-	for _, t := range texts {
-		text = append(binary.AppendUvarint(text, uint64(len(t))), t...)
+// Content fingerprints the rows of a read. It returns false if their relation has no epoch.
+func (s Snapshot) Content(read Read) (Content, bool) {
+	e := s[read.Relation]
+	if e == nil || e.Uncacheable != "" {
+		return Content{}, false
 	}
-	return xxh3.Hash128(text).Bytes()
+	return e.between(read.First, read.Last), true
 }

@@ -6,53 +6,49 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/sony/gobreaker/v2"
+
+	"github.com/metricache/metricache/internal/flow"
 )
 
-const (
-	// readTimeout bounds one reading, and so what a sick ClickHouse can add to a request.
-	readTimeout  = 2 * time.Second
-	crowd        = 16
-	longestPause = 5 * time.Millisecond
-)
+// ReadTimeout bounds one reading, and so what a sick ClickHouse can add to a request.
+const ReadTimeout = 2 * time.Second
+
+var errSlow = errors.New("reading epochs took too long")
+
+// Source reads the epochs of relations from the database. A Reader makes one call at a time.
+type Source interface {
+	Fingerprint(ctx context.Context, relations []Relation) (Snapshot, error)
+}
 
 // Reader reads epochs, one reading at a time. All who ask during one share the next.
 type Reader struct {
-	db       Database
-	breaker  *gobreaker.CircuitBreaker[struct{}]
+	source   Source
+	breaker  *flow.Breaker
 	log      *slog.Logger
 	duration prometheus.Histogram
+	rounds   *flow.Rounds[[]Relation, Snapshot]
 
 	latest  atomic.Pointer[Snapshot]
-	lastUse atomic.Int64 // Unix seconds
+	lastUse atomic.Int64          // when a caller last accepted an older reading, in Unix seconds
+	outage  atomic.Pointer[error] // set while readings are not worth waiting for
 
-	mu      sync.Mutex
-	next    *reading // not yet begun
-	running bool
-	sick    error // why the last reading failed, if it was slow to or the breaker is open
-
-	// Only the reading goroutine uses these.
-	logged      map[[2]string]bool // relation and reason
-	definitions map[Relation]definition
+	logged map[uncached]bool // only the running reading uses it
 }
 
-type reading struct {
-	relations map[Relation]bool
-	askers    int
-	done      chan struct{}
-	snapshot  Snapshot
-	err       error
+type uncached struct {
+	relation Relation
+	reason   string
 }
 
 // NewReader returns a Reader that has read nothing yet.
-func NewReader(db Database, breaker *gobreaker.CircuitBreaker[struct{}], log *slog.Logger, registry prometheus.Registerer) *Reader {
-	r := &Reader{db: db, breaker: breaker, log: log, logged: map[[2]string]bool{}, definitions: map[Relation]definition{}}
+func NewReader(source Source, breaker *flow.Breaker, log *slog.Logger, registry prometheus.Registerer) *Reader {
+	r := &Reader{source: source, breaker: breaker, log: log, logged: map[uncached]bool{}}
+	r.rounds = flow.NewRounds(r.readForAll)
 	r.duration = promauto.With(registry).NewHistogram(prometheus.HistogramOpts{
 		Name: "metricache_epoch_read_duration_seconds", Help: "Time of one reading of epochs.",
 		Buckets: prometheus.ExponentialBuckets(0.001, 2, 12),
@@ -61,62 +57,46 @@ func NewReader(db Database, breaker *gobreaker.CircuitBreaker[struct{}], log *sl
 	return r
 }
 
-// Ticket is a snapshot that may still be on its way.
-type Ticket struct {
-	snapshot Snapshot
-	reading  *reading
-	err      error
-}
-
-// Ready returns a ticket for a snapshot that is at hand.
-func Ready(snapshot Snapshot) Ticket { return Ticket{snapshot: snapshot} }
-
-// Ask returns at once with a ticket for epochs whose reading began at most
-// maxAge ago. With a maxAge of zero, it begins after the call.
-func (r *Reader) Ask(relations []Relation, maxAge time.Duration) Ticket {
+// Present returns at once with a ticket for epochs whose reading began at most
+// maxAge ago. With a maxAge of zero, the reading begins after the call.
+func (r *Reader) Present(relations []Relation, maxAge time.Duration) Ticket {
 	latest := r.Latest()
-	if len(relations) == 0 {
-		return Ticket{snapshot: latest}
-	}
 	if maxAge > 0 {
-		now := time.Now()
-		r.lastUse.Store(now.Unix())
-		tooOld := func(relation Relation) bool {
-			return latest[relation] == nil || now.Sub(latest[relation].ReadAt) > maxAge
+		r.lastUse.Store(time.Now().Unix())
+	}
+	if allYounger(latest, relations, maxAge) {
+		return Ready(present{latest, r})
+	}
+	// During an outage the reading still goes ahead, to find out when it ends. But nobody waits for it.
+	outage := r.outage.Load()
+	round := r.rounds.Ask(relations)
+	return func(ctx context.Context) (Pin, error) {
+		if outage != nil {
+			return Unpinned{}, *outage
 		}
-		if !slices.ContainsFunc(relations, tooOld) {
-			return Ticket{snapshot: latest}
+		epochs, err := round.Wait(ctx)
+		if err != nil {
+			return Unpinned{}, err
 		}
+		return present{epochs, r}, nil
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.next == nil {
-		r.next = &reading{relations: map[Relation]bool{}, done: make(chan struct{})}
-	}
-	for _, relation := range relations {
-		r.next.relations[relation] = true
-	}
-	if r.next.askers++; !r.running {
-		r.running = true
-		go r.run()
-	}
-	if r.sick != nil { // the reading goes ahead as a probe, and nobody waits for it
-		return Ticket{err: r.sick}
-	}
-	return Ticket{reading: r.next}
 }
 
-// Wait returns the snapshot, which holds at least the relations asked for.
-func (t Ticket) Wait(ctx context.Context) (Snapshot, error) {
-	if t.reading == nil {
-		return t.snapshot, t.err
+func allYounger(epochs Snapshot, relations []Relation, maxAge time.Duration) bool {
+	now := time.Now()
+	for _, relation := range relations {
+		e := epochs[relation]
+		if e == nil || now.Sub(e.ReadAt) >= maxAge {
+			return false
+		}
 	}
-	select {
-	case <-t.reading.done:
-		return t.reading.snapshot, t.reading.err
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
+	return true
+}
+
+// Read returns the epochs of at least these relations, from a reading that begins after the call.
+func (r *Reader) Read(ctx context.Context, relations []Relation) (Snapshot, error) {
+	pin, err := r.Present(relations, 0)(ctx)
+	return pin.Epochs(), err
 }
 
 // Latest returns the last epoch read of each relation, however old.
@@ -130,65 +110,62 @@ func (r *Reader) KeepFresh(ctx context.Context, maxAge time.Duration) {
 	for {
 		select {
 		case <-ticks:
-			if time.Since(time.Unix(r.lastUse.Load(), 0)) < idleAfter+2*maxAge {
-				r.Ask(slices.Collect(maps.Keys(r.Latest())), 0)
-			}
 		case <-ctx.Done():
 			return
 		}
-	}
-}
-
-func (r *Reader) run() {
-	for {
-		r.mu.Lock()
-		current := r.next
-		r.next, r.running = nil, current != nil
-		r.mu.Unlock()
-		if current == nil {
-			return
-		}
-		began := time.Now()
-		_, current.err = r.breaker.Execute(func() (_ struct{}, err error) {
-			current.snapshot, err = r.read(slices.Collect(maps.Keys(current.relations)))
-			return
-		})
-		r.mu.Lock()
-		if r.sick = nil; time.Since(began) > readTimeout/2 || r.breaker.State() != gobreaker.StateClosed {
-			r.sick = current.err
-		}
-		r.mu.Unlock()
-		close(current.done)
-		// Under load, a short pause lets more requests share the next reading, and gives ClickHouse a rest.
-		if current.askers >= crowd {
-			time.Sleep(min(time.Since(began)/3, longestPause))
+		idle := time.Since(time.Unix(r.lastUse.Load(), 0))
+		if idle < idleAfter+2*maxAge {
+			r.Present(slices.Collect(maps.Keys(r.Latest())), 0)
 		}
 	}
 }
 
-var errSlow = errors.New("reading epochs took too long")
-
-func (r *Reader) read(relations []Relation) (Snapshot, error) {
+// readForAll makes one reading for all who share it.
+func (r *Reader) readForAll(asked [][]Relation) (Snapshot, error) {
+	relations := map[Relation]bool{}
+	for _, list := range asked {
+		for _, relation := range list {
+			relations[relation] = true
+		}
+	}
 	began := time.Now()
-	ctx, cancel := context.WithTimeoutCause(context.Background(), readTimeout, errSlow)
-	defer cancel()
-	fresh, err := r.fingerprint(ctx, relations)
-	r.duration.Observe(time.Since(began).Seconds())
-	if err != nil {
-		return nil, err
+	var fresh Snapshot
+	err := r.breaker.Do(func() (err error) {
+		ctx, cancel := context.WithTimeoutCause(context.Background(), ReadTimeout, errSlow)
+		defer cancel()
+		fresh, err = r.source.Fingerprint(ctx, slices.Collect(maps.Keys(relations)))
+		r.duration.Observe(time.Since(began).Seconds())
+		return err
+	})
+	if err == nil {
+		r.outage.Store(nil)
+		return r.record(fresh, began), nil
 	}
-	snapshot := maps.Clone(r.Latest())
+	failedSlowly := time.Since(began) > ReadTimeout/2
+	if failedSlowly || r.breaker.Tripped() {
+		r.outage.Store(&err)
+	} else {
+		r.outage.Store(nil)
+	}
+	return nil, err
+}
+
+// record lays a reading over the earlier ones.
+func (r *Reader) record(fresh Snapshot, began time.Time) Snapshot {
+	all := maps.Clone(r.Latest())
 	for relation, e := range fresh {
-		e.Since, e.ReadAt = began, began
-		if old := snapshot[relation]; old != nil && old.Whole == e.Whole {
+		e.ReadAt = began
+		e.Since = began
+		if old := all[relation]; old != nil && old.Whole == e.Whole {
 			e.Since = old.Since
 		}
-		if note := [2]string{relation.String(), e.Uncacheable}; e.Uncacheable != "" && !r.logged[note] {
+		all[relation] = e
+		note := uncached{relation, e.Uncacheable}
+		if e.Uncacheable != "" && !r.logged[note] {
 			r.logged[note] = true
-			r.log.Warn("relation is not cached", "relation", note[0], "reason", note[1])
+			r.log.Warn("relation is not cached", "relation", relation.String(), "reason", e.Uncacheable)
 		}
-		snapshot[relation] = e
 	}
-	r.latest.Store(&snapshot)
-	return snapshot, nil
+	r.latest.Store(&all)
+	return all
 }

@@ -2,68 +2,58 @@ package fragment
 
 import (
 	"context"
-	"slices"
 
 	"github.com/metricache/metricache/epoch"
-	"github.com/metricache/metricache/internal/metric"
-	"github.com/metricache/metricache/internal/query"
 )
 
-// Explanation says how one view of a request would be looked up.
+// Explanation says how a request would be looked up.
 type Explanation struct {
-	View *metric.View
-	// Entries lists the populations that could answer the view, then its own fragments.
+	// Bypass is why nothing of it is cached, if nothing is.
+	Bypass Bypass
+	Epochs epoch.Snapshot
+	Views  []ExplainedView
+}
+
+// ExplainedView is one view's route, with the populations that could answer it and then its own fragments.
+type ExplainedView struct {
+	Route   *Route
 	Entries []Entry
 }
 
-// Entry is one key and whether the cache has it. An empty Key cannot be cached.
+// Entry is one key and whether Redis has it. An empty Key cannot be cached.
 type Entry struct {
 	Of, Key string
 	Cached  bool
 }
 
-// Explain looks a plan's fragments up and computes nothing. It returns the epochs that the keys are made of.
-func (e *Engine) Explain(ctx context.Context, plan *Plan) (explanations []Explanation, _ epoch.Snapshot, err error) {
-	r := run{Engine: e, Ask: Ask{Plan: plan}}
-	if e.Cache != nil && !plan.tooMany {
-		if r.epochs, err = e.Begin(plan).Wait(ctx); err != nil {
-			return nil, nil, err
-		}
+// Explain looks a plan's fragments up in Redis and computes nothing.
+func (e *Engine) Explain(ctx context.Context, plan *Plan) (Explanation, error) {
+	basis := e.pin(ctx, Ask{Pin: e.Present(plan)})
+	if basis.noEpochs != nil {
+		return Explanation{}, basis.noEpochs
 	}
-	r.split()
-	for i := range r.pieces {
-		p := &r.pieces[i]
-		slots := slices.Concat(p.basis, r.ownUnlessShared(p))
-		if r.epochs != nil {
-			e.fetch(ctx, slots)
+	s := newSheet(plan, basis, plan.bypass)
+	explanation := Explanation{Bypass: plan.bypass, Epochs: basis.pin.Epochs()}
+	for i := range s.pieces {
+		p := &s.pieces[i]
+		slots := s.likelySlots(p)
+		e.fromRedis(ctx, slots)
+		view := ExplainedView{Route: &p.Route}
+		for _, slot := range slots {
+			view.Entries = append(view.Entries, Entry{Of: slot.describe(), Key: slot.key, Cached: !slot.missing()})
 		}
-		explanation := Explanation{View: p.view}
-		for _, s := range slots {
-			of := s.id
-			switch s.id {
-			case everyone:
-				of = "population of " + string(s.view.Kind)
-			case "":
-				of = "whole view"
-			}
-			explanation.Entries = append(explanation.Entries, Entry{of, s.key, !s.missing()})
-		}
-		explanations = append(explanations, explanation)
+		explanation.Views = append(explanation.Views, view)
 	}
-	return explanations, r.epochs, nil
+	return explanation, nil
 }
 
-// Relations lists the relations that a catalog's metrics can read.
-func Relations(compiler query.Compiler, catalog *metric.Catalog, policy metric.Policy) (relations []epoch.Relation) {
-	cohorts := false
-	for _, m := range catalog.Sorted() {
-		cohorts = cohorts || m.CohortKey != "" && m.EntityType == metric.Person && !policy.TenantPeers
-		if relation := epoch.Relation(compiler.Relation(m.Source)); relation.Name != "" && !slices.Contains(relations, relation) {
-			relations = append(relations, relation)
-		}
+func (s *slot) describe() string {
+	switch s.scope {
+	case everyone:
+		return "population of " + string(s.route.View.Kind)
+	case allRequested:
+		return "whole view"
+	default:
+		return s.id
 	}
-	if cohorts {
-		relations = append(relations, epoch.Relation(compiler.Cohorts()))
-	}
-	return relations
 }

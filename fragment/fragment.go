@@ -1,91 +1,121 @@
-// Package fragment answers a request from fragments: it splits the request,
-// keys each part by its SQL and its tables' epochs, looks the parts up, has an
-// Origin compute the rest, and assembles the reply.
 package fragment
 
 import (
 	"encoding/binary"
+	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/metricache/metricache/internal/metric"
+	"github.com/metricache/metricache/internal/table"
 )
 
-// Fragment is a result in the form in which it is stored and sent: a kind, the
-// length of the extras, the extras, and the body. A nil Fragment is a miss.
-// A change to this form, or to a population's, takes a new keyVersion.
+// Fragment is a result in the form in which it is stored: its kind, its expiry, the length of its
+// envelope, the envelope and the body. A change to this form, or to a population's, takes a new keyVersion.
 type Fragment []byte
 
+// kind says what a fragment's body holds.
+type kind byte
+
 const (
-	resultKind       = 'r'
-	violationKind    = 'v'
-	noPopulationKind = 'b'
+	damaged     kind = 0
+	jsonKind    kind = 'r'
+	refusalKind kind = 'v'
+	valuesKind  kind = 'p'
+	rowsKind    kind = 'u'
 )
 
-var (
-	// NoPopulation stands for a population that cannot be had, as when it would take too much memory.
-	NoPopulation = pack(noPopulationKind, nil, nil)
-	// NoPopulationYet stands for one that a later try may get. It is never stored.
-	NoPopulationYet = pack(noPopulationKind, nil, []byte("yet"))
-)
-
-// Result holds a row or a view as JSON, or a population. An empty body says
-// that the entity has no row. extras may be nil.
-func Result(body []byte, extras *Extras) Fragment {
-	if extras == nil {
-		return pack(resultKind, nil, body)
-	}
-	return pack(resultKind, metric.Marshal(extras), body)
-}
+// JSON holds an entity's row or a whole view. An empty body says that the entity has no row.
+func JSON(body []byte, wrapping Wrapping) Fragment { return pack(jsonKind, wrapping, body) }
 
 // Refusal holds the reason that a view has no result for this data.
 func Refusal(violation *metric.Violation) Fragment {
-	return pack(violationKind, nil, metric.Marshal(violation))
+	return pack(refusalKind, Wrapping{}, metric.Marshal(violation))
 }
 
-func pack(kind byte, extras, body []byte) Fragment {
-	f := append(make([]byte, 0, 3+len(extras)+len(body)), kind)
-	return append(append(binary.AppendUvarint(f, uint64(len(extras))), extras...), body...)
+// Values holds a population that our own SQL computed.
+func Values(population table.Table) Fragment { return pack(valuesKind, Wrapping{}, population) }
+
+// Rows holds a population of the upstream's rows.
+func Rows(population table.Rows, wrapping Wrapping) Fragment {
+	return pack(rowsKind, wrapping, population)
 }
 
-// split returns kind 0 for bytes that are no fragment.
-func (f Fragment) split() (kind byte, extras, body []byte) {
-	if len(f) < 2 || f[0] != resultKind && f[0] != violationKind && f[0] != noPopulationKind {
-		return 0, nil, nil
+// Wrapping is what a fragment holds beside its body. Results of our own SQL have the zero value.
+type Wrapping struct {
+	// Envelope is an Envelope as JSON.
+	Envelope []byte
+	// Expires, if set, ends the fragment's life before the cache's TTL does.
+	Expires time.Time
+}
+
+func pack(kind kind, wrapping Wrapping, body []byte) Fragment {
+	var expires uint64
+	if !wrapping.Expires.IsZero() {
+		expires = uint64(wrapping.Expires.Unix())
 	}
-	length, n := binary.Uvarint(f[1:])
-	if n <= 0 || length > uint64(len(f)-1-n) {
-		return 0, nil, nil
+	f := make([]byte, 0, 8+len(wrapping.Envelope)+len(body))
+	f = append(f, byte(kind))
+	f = binary.AppendUvarint(f, expires)
+	f = binary.AppendUvarint(f, uint64(len(wrapping.Envelope)))
+	f = append(f, wrapping.Envelope...)
+	return append(f, body...)
+}
+
+// content is a fragment taken apart. Its kind is damaged for bytes that are no fragment.
+type content struct {
+	kind kind
+	Wrapping
+	body []byte
+}
+
+func (f Fragment) open() content {
+	if len(f) == 0 {
+		return content{}
 	}
-	return f[0], f[1+n:][:length], f[1+n:][length:]
+	c := content{kind: kind(f[0])}
+	switch c.kind {
+	case jsonKind, refusalKind, valuesKind, rowsKind:
+	default:
+		return content{}
+	}
+	rest := f[1:]
+	expires, size := binary.Uvarint(rest)
+	if size <= 0 {
+		return content{}
+	}
+	if expires > 0 {
+		c.Expires = time.Unix(int64(expires), 0)
+	}
+	rest = rest[size:]
+	length, size := binary.Uvarint(rest)
+	if size <= 0 || length > uint64(len(rest)-size) {
+		return content{}
+	}
+	rest = rest[size:]
+	c.Envelope = rest[:length]
+	c.body = rest[length:]
+	return c
 }
 
-func (f Fragment) kind() byte {
-	kind, _, _ := f.split()
-	return kind
+// usable reports whether stored bytes are a fragment that has not expired.
+func (f Fragment) usable() bool {
+	c := f.open()
+	return c.kind != damaged && (c.Expires.IsZero() || time.Now().Before(c.Expires))
 }
 
-// body returns the result, or the *metric.Violation that stands in its place.
-func (f Fragment) body() ([]byte, error) {
-	kind, _, body := f.split()
-	if kind != violationKind {
-		return body, nil
+// Expires is when the fragment's life ends early, or zero.
+func (f Fragment) Expires() time.Time { return f.open().Expires }
+
+// JSON returns the row or view, or the *metric.Violation that stands in its place.
+func (f Fragment) JSON() ([]byte, error) {
+	c := f.open()
+	if c.kind != refusalKind {
+		return c.body, nil
 	}
 	violation := &metric.Violation{}
-	if err := json.Unmarshal(body, violation); err != nil {
+	if err := json.Unmarshal(c.body, violation); err != nil {
 		return nil, err
 	}
 	return nil, violation
-}
-
-// Extras holds the members that an upstream sent around a fragment and that we
-// do not know, as one JSON object for each level.
-type Extras struct {
-	// Asked identifies the entities of the request that they came with.
-	Asked     string         `json:"asked"`
-	Reply     jsontext.Value `json:"reply,omitempty"`
-	Metric    jsontext.Value `json:"metric,omitempty"`
-	Selection jsontext.Value `json:"selection,omitempty"`
-	View      jsontext.Value `json:"view,omitempty"`
 }

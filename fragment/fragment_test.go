@@ -32,18 +32,19 @@ func FuzzFragment(f *testing.F) {
 		if err != nil {
 			f.Fatal(err)
 		}
-		f.Add([]byte(Result(table, nil)))
+		f.Add([]byte(Values(table)))
 	}
-	f.Add([]byte(Result([]byte(`{"value":1}`), &Extras{View: jsontext.Value(`{"a":1}`)})))
+	f.Add([]byte(JSON([]byte(`{"value":1}`), Wrapping{Envelope: []byte(`{"a":1}`), Expires: day})))
 	f.Add([]byte(Refusal(metric.TooLarge)))
 	f.Add([]byte("r\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"))
 	views[len(views)-1] = &metric.View{Kind: metric.PeerView, CohortKey: "team"}
 	views = append(views, &metric.View{Kind: metric.PeerView})
 	f.Fuzz(func(t *testing.T, stored []byte) {
-		if got, err := Result(stored, nil).body(); err != nil || !bytes.Equal(got, stored) {
+		if got, err := JSON(stored, Wrapping{}).JSON(); err != nil || !bytes.Equal(got, stored) {
 			t.Fatalf("a body came back as %q, %v", got, err)
 		}
-		body, _ := Fragment(stored).body()
+		body, _ := Fragment(stored).JSON()
+		table.Rows(body).JSON(views[0], []string{id}, nil)
 		for _, view := range views {
 			rows, err := table.Readout{View: view, IDs: []string{id}, Basis: []table.Table{body, body}}.JSON()
 			if err == nil && rows[0] != nil && !jsontext.Value(rows[0]).IsValid() {

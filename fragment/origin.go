@@ -8,46 +8,78 @@ import (
 
 	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/internal/metric"
-	"github.com/metricache/metricache/internal/query"
 )
 
 // Origin computes what the cache lacks.
 type Origin interface {
-	Compute(ctx context.Context, call Call) (Computed, error)
+	// Load returns a result for each of the batch's wants.
+	Load(ctx context.Context, batch Batch) map[*Want]Result
 }
 
-// Call is one batch of work for an Origin.
-type Call struct {
-	// Request is what the wants come from, and Header its caller's headers.
+// Batch is some work for an Origin, all of one tenant.
+type Batch struct {
+	Caller Caller
+	// Request is what the wants come from. A background build has none.
 	Request *metric.Request
-	Header  http.Header
-	Wants   []query.Want
-	// Epochs is what the result will be stored under, if it will be.
-	Epochs epoch.Snapshot
-	// Hold, if set, is what to read in place of the present.
-	Hold *Hold
-	// Background work has no caller, and should be gentle.
-	Background bool
-	// PopulationBytes is the size past which a want for everyone gives NoPopulation.
-	PopulationBytes int
+	// HasAbsences says that an absence_context in the upstream's replies is a view of its own.
+	HasAbsences bool
+	Wants       []*Want
+	Pin         epoch.Pin
+	Purpose     Purpose
 }
 
-// Computed holds fragments for each want: one for each id if the view is per
-// entity, and otherwise one. For everyone, that one is a population.
-type Computed struct {
-	Fragments [][]Fragment
+// Purpose says what becomes of a batch's results.
+type Purpose int
+
+const (
+	// ForReply results go into one reply.
+	ForReply Purpose = iota
+	// ForCache results are also stored under the epochs of the pin.
+	ForCache
+	// ForLater results are stored, and no caller waits for them. The work should be gentle.
+	ForLater
+)
+
+// Want asks for one view: for some entities, or as a population.
+type Want struct {
+	Route    *Route
+	IDs      []string
+	Everyone bool
+}
+
+// Result is what an origin has for one want. Exactly one of its first four fields is set.
+type Result struct {
+	// ByEntity has a fragment for each id, if the view is per entity and not wanted for everyone.
+	ByEntity map[string]Fragment
+	// Whole is the fragment of any other want.
+	Whole Fragment
+	// Substitute is the view that the upstream sent in place of the one that it failed to compute.
+	Substitute Fragment
+	Err        error
+
 	// Private results are for this caller alone, and for this once.
 	Private bool
+	// Authorized says that the origin has let the caller see every entity of the request.
+	Authorized bool
 }
 
-// What an Origin can fail with, beside the errors of package metric.
+// FailAll gives every want the same error.
+func FailAll(wants []*Want, err error) map[*Want]Result {
+	results := make(map[*Want]Result, len(wants))
+	for _, want := range wants {
+		results[want] = Result{Err: err}
+	}
+	return results
+}
+
+// What an Origin can fail with, beside epoch.ErrMoved, ErrOddReply and the errors of package metric.
 var (
-	// ErrMoved says that a table is no longer the one in Call.Epochs.
-	ErrMoved = errors.New("a table changed while it was read")
-	// ErrForward says that the upstream's reply cannot be split, so the caller's request should go to it whole.
-	ErrForward = errors.New("the upstream's reply does not hold what was asked")
 	// ErrUnreachable says that the upstream gave no complete reply.
 	ErrUnreachable = errors.New("the analytics service gave no complete reply")
+	// ErrUnbuildable says that a population would fail again on the same data, as when it is too large.
+	ErrUnbuildable = errors.New("the population cannot be built")
+	// ErrCrowded says that other builds had the memory that a population needed.
+	ErrCrowded = errors.New("too many populations are being built at once")
 )
 
 // Verdict is an upstream's refusal, to be passed on to the caller.

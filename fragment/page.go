@@ -12,81 +12,91 @@ import (
 	"github.com/metricache/metricache/internal/table"
 )
 
-// A cursor needs no secret: it grants nothing, since every page is authorized
-// like any request. Its digests only tell when it is used for something else.
+var (
+	errCursorExpired = &metric.Violation{
+		Description: "the cursor has expired, because the data changed; start again, under a read hold if this recurs",
+		Reason:      "cursor_expired",
+	}
+	errForeignCursor     = metric.Invalid("", "the cursor belongs to another request")
+	errPagingUnavailable = &metric.LimitError{Limit: "going past one page needs epochs, which cannot be read now"}
+	errNotPageable       = metric.Invalid("", "the view needs more than one page, "+
+		"but its source has no epoch, so a change between pages could not be noticed")
+)
 
-// cursor returns the cursor of a paged part's first page, or false if its data has no epoch.
-func (e *Engine) cursor(plan *Plan, p *part, epochs epoch.Snapshot) (metric.Cursor, bool) {
-	data := e.version(&p.probe, epochs).digest
-	return metric.Cursor{Request: xxh3.HashString(p.view.Tenant + string(p.digest[:]) + plan.entities), Data: xxh3.HashString(data)}, data != ""
-}
-
-var errCursorExpired = &metric.Violation{Description: "the cursor has expired, because the data changed; start again, under a read hold if this recurs", Reason: "cursor_expired"}
-
-var errPagingUnavailable = &metric.LimitError{Limit: "going past one page needs epochs, which cannot be read now"}
+func (p part) paged() bool { return p.View.Page != nil }
 
 // continues reports whether the part asks for a page after the first.
-func (p part) continues() bool { return p.view.Page != nil && p.view.Page.Cursor.Offset > 0 }
+func (p part) continues() bool { return p.paged() && p.View.Page.Cursor.Offset > 0 }
 
-// checkCursors returns a *metric.Violation if a cursor of the plan is for another request or for other data.
-func (e *Engine) checkCursors(plan *Plan, epochs epoch.Snapshot) error {
+// cursorOf returns a paged part's cursor without an offset, or false if its data has no epoch.
+//
+// A cursor needs no secret: it grants nothing, since every page is authorized
+// like any request. Its digests only tell when it is used for something else.
+func cursorOf(plan *Plan, p *part, basis snapshot) (metric.Cursor, bool) {
+	data := versionOf(&p.Route, basis)
+	request := p.View.Tenant + string(p.Probe[:]) + plan.entities
+	return metric.Cursor{Request: xxh3.HashString(request), Data: xxh3.HashString(data.digest)}, data.cacheable()
+}
+
+// checkCursors fails if a cursor of the plan is for another request or for other data.
+func checkCursors(plan *Plan, basis snapshot) error {
 	for i := range plan.parts {
 		p := &plan.parts[i]
 		if !p.continues() {
 			continue
 		}
-		switch current, _ := e.cursor(plan, p, epochs); {
-		case p.view.Page.Cursor.Request != current.Request:
-			return metric.Invalid("", "the cursor belongs to another request").At(p.metric, p.index)
-		case p.view.Page.Cursor.Data != current.Data:
-			return errCursorExpired.At(p.metric, p.index)
+		current, _ := cursorOf(plan, p, basis)
+		switch {
+		case basis.noEpochs != nil:
+			return errors.Join(errPagingUnavailable, basis.noEpochs)
+		case p.View.Page.Cursor.Request != current.Request:
+			return errForeignCursor.At(p.position)
+		case p.View.Page.Cursor.Data != current.Data:
+			return errCursorExpired.At(p.position)
 		}
 	}
 	return nil
 }
 
-// answerPage makes sure that a later page is of the same data as the earlier
-// ones, both before it is computed and after. Its own cursor names the data of
-// before, so a change meanwhile expires that too.
-func (r *run) answerPage(ctx context.Context, epochs epoch.Snapshot, unavailable error) (Answer, error) {
-	if r.paged = epochs; !slices.ContainsFunc(r.Plan.parts, part.continues) {
-		return r.answerUnder(ctx, epochs, unavailable)
+// confirmCursors fails if the data of a later page changed while it was computed. A first page
+// needs no such check: its cursor names the data of before, so a change meanwhile expires that.
+func confirmCursors(ctx context.Context, plan *Plan, basis snapshot, status Status) error {
+	first := slices.IndexFunc(plan.parts, part.continues)
+	if first < 0 || status == Hit {
+		return nil
 	}
-	if unavailable != nil {
-		return r.answer, errors.Join(errPagingUnavailable, unavailable)
+	var reads []epoch.Read
+	for _, p := range plan.parts {
+		if p.continues() {
+			reads = append(reads, p.Reads...)
+		}
 	}
-	if err := r.checkCursors(r.Plan, epochs); err != nil {
-		return r.answer, err
+	err := basis.pin.Confirm(ctx, reads)
+	if errors.Is(err, epoch.ErrMoved) {
+		return errCursorExpired.At(plan.parts[first].position)
 	}
-	answer, err := r.answerUnder(ctx, epochs, nil)
-	if err != nil || answer.Status == Hit || r.Hold != nil {
-		return answer, err
-	}
-	if epochs, err = r.Engine.Epochs.Ask(r.Plan.relations, 0).Wait(ctx); err != nil {
-		return answer, err
-	}
-	return answer, r.checkCursors(r.Plan, epochs)
+	return err
 }
 
-var errNotPageable = metric.Invalid("", "the view needs more than one page, but its source has no epoch, so a change between pages could not be noticed")
-
 // writePage writes a paged view with the cursor of its next page, or null after the last.
-func (r *run) writePage(out *chunks, p *piece, page []byte) error {
+func writePage(out *output, s *sheet, p *piece, page []byte) error {
 	view, next := table.SplitPage(page)
 	if len(view) == 0 {
 		return errors.New("a stored page is empty")
 	}
 	out.add(metric.OpenObject(view))
-	cursor, ok := r.cursor(r.Plan, p.part, r.paged)
-	switch cursor.Offset = next; {
-	case next == 0:
+	if next == 0 {
 		out.text(`,"next_cursor":null}`)
-	case ok:
-		out.text(`,"next_cursor":"` + cursor.String() + `"}`)
-	case r.paged == nil:
+		return nil
+	}
+	if s.basis.noEpochs != nil {
 		return errPagingUnavailable
-	default:
+	}
+	cursor, hasEpoch := cursorOf(s.plan, p.part, s.basis)
+	if !hasEpoch {
 		return errNotPageable
 	}
+	cursor.Offset = next
+	out.text(`,"next_cursor":"` + cursor.String() + `"}`)
 	return nil
 }

@@ -1,140 +1,174 @@
 package fragment
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
+	"context"
+	"iter"
 	"slices"
-	"strings"
-
-	"github.com/zeebo/xxh3"
 
 	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/internal/metric"
-	"github.com/metricache/metricache/internal/query"
 )
 
-// keyVersion changes whenever a stored form does, because releases share a Redis during a rollout.
-const keyVersion = "v1:"
-
-// TenantKeys is how the keys of a tenant's fragments start.
-func TenantKeys(tenant string) string { return keyVersion + tenant + ":" }
-
-// Plan is a request split into parts. It never changes, and serves any number of askings.
+// Plan is a request split into parts, each with its route. It never changes, and serves any number of askings.
 type Plan struct {
-	Request *metric.Request
+	request *metric.Request
+	body    []byte
+	routes  Routes
 
 	parts     []part
+	reads     []epoch.Read
 	relations []epoch.Relation
 	entities  string // EntitiesDigest of the request
-	tooMany   bool   // keys to look up
-	paged     bool
+	// bypass is why the plan skips the cache, if it does.
+	bypass           Bypass
+	originAuthorizes bool
+	hasAbsences      bool
+	estimatedBytes   int
 }
 
-// part is one view of the request.
+// part is one view of the request, or its absence_context.
 type part struct {
-	probe
-	metric, index int
-	// basis holds the populations that the view can be read out of, if any.
-	basis []probe
+	Route
+	position metric.Position
 }
 
-// probe is a view with all that its key needs but the epochs.
-type probe struct {
-	view   *metric.View
-	digest [16]byte
-	reads  []query.Read
+// Needs says whose results a request can do with.
+type Needs int
+
+const (
+	// AnyOrigin leaves that to the routes.
+	AnyOrigin Needs = iota
+	// OwnSQL is for a pin that the upstream cannot read.
+	OwnSQL
+)
+
+// Plan decodes, validates and routes a request body, unless it has been seen before.
+//
+// In front of an upstream, what we would refuse or do not understand is the
+// upstream's to judge, and the error is a *ForwardError.
+func (e *Engine) Plan(ctx context.Context, caller Caller, body []byte, needs Needs) (*Plan, error) {
+	routes, err := e.options.Router.Routes(ctx, caller)
+	if err != nil {
+		return nil, err
+	}
+	if known := e.memo.get(caller.Tenant, body); known.plan != nil && known.plan.routes == routes && needs == AnyOrigin {
+		return known.plan, nil
+	}
+	request, err := parse(body, caller.Tenant, routes)
+	if err != nil {
+		return nil, err
+	}
+	views := request.Views()
+	if needs == OwnSQL || slices.ContainsFunc(views, (*metric.View).NeedsOwnSQL) {
+		routes, err = e.options.Router.OwnRoutes(ctx, caller, request)
+		if err != nil {
+			return nil, err
+		}
+	}
+	if !slices.ContainsFunc(views, understood) {
+		return nil, forwardOpaque(views[0])
+	}
+	return e.split(request, body, routes), nil
 }
 
-// Split plans a request.
-func (e *Engine) Split(request *metric.Request) *Plan {
-	p := &Plan{Request: request}
-	keys := 0
+func parse(body []byte, tenant string, routes Routes) (*metric.Request, error) {
+	relayed := routes.Policy().Relayed
+	draft, err := metric.Decode(body, routes.Policy())
+	if err != nil && relayed {
+		return nil, &ForwardError{Reason: NotUnderstood}
+	}
+	if err != nil {
+		return nil, err
+	}
+	request, err := draft.Validate(routes.Catalog(), tenant)
+	// An extended request is ours to judge, if we have SQL of our own.
+	upstreamJudges := relayed && !(draft.Extended && routes.Policy().Extensions)
+	if upstreamJudges && (err != nil || draft.Extended || draft.Unknown != "") {
+		return nil, &ForwardError{Reason: NotUnderstood, Unknown: draft.Unknown}
+	}
+	return request, err
+}
+
+func understood(view *metric.View) bool { return !view.Opaque() }
+
+func forwardOpaque(view *metric.View) error {
+	if view.Kind == metric.UnknownView {
+		return &ForwardError{Reason: NotUnderstood, Unknown: view.Relay.Name}
+	}
+	return &ForwardError{Reason: "foreign_metrics"}
+}
+
+func (e *Engine) split(request *metric.Request, body []byte, routes Routes) *Plan {
+	p := &Plan{
+		request: request, body: body, routes: routes,
+		entities: EntitiesDigest(request.IDs), estimatedBytes: request.EstimatedBytes(), originAuthorizes: true,
+	}
+	views := request.Views()
 	for i, selection := range request.Metrics {
 		for j, view := range selection.Views {
-			p.parts = append(p.parts, part{probe: probe{view: view}, metric: i, index: j})
-			p.paged = p.paged || view.Page != nil
-			if keys++; view.PerEntity() {
-				keys += len(request.IDs) - 1
-			}
+			p.add(routes.Route(view, views), metric.Position{Metric: i, View: j})
 		}
 	}
-	if p.tooMany = keys > e.MaxKeys; (p.tooMany || e.Cache == nil) && !p.paged {
-		return p
+	p.hasAbsences = routes.HasAbsences() && request.EntityType == metric.Person
+	if p.hasAbsences {
+		absences := views[slices.IndexFunc(views, understood)].As(metric.AbsenceView)
+		p.add(routes.Route(absences, nil), metric.Position{Metric: len(request.Metrics)})
 	}
-	p.entities = EntitiesDigest(request.IDs)
-	for i := range p.parts {
-		part := &p.parts[i]
-		part.probe = e.probe(part.view)
-		for _, read := range part.reads {
-			if relation := epoch.Relation(read.Relation); relation.Name != "" && !slices.Contains(p.relations, relation) {
-				p.relations = append(p.relations, relation)
-			}
-		}
-		// A ranking, the choice of a bucket and a page each depend on who else is asked for.
-		rankedAlone := len(request.IDs) == 1 && e.Compiler.RanksOwnRows(part.view)
-		if e.PopulationBytes == 0 || part.view.Limit != nil && !rankedAlone || part.view.Auto || part.view.Page != nil {
-			continue
-		}
-		for _, view := range part.view.Basis() {
-			if view == part.view {
-				part.basis = append(part.basis, part.probe)
-			} else {
-				part.basis = append(part.basis, e.probe(view))
-			}
-		}
+	switch {
+	case !e.options.Caching:
+		p.bypass = Disabled
+	case p.countKeys() > e.options.MaxKeys:
+		p.bypass = TooManyKeys
+	}
+	// Cursors need epochs even where nothing is cached.
+	if p.bypass == NoBypass || slices.ContainsFunc(p.parts, part.paged) {
+		p.relations = epoch.RelationsOf(p.reads)
 	}
 	return p
 }
 
-func (e *Engine) probe(view *metric.View) probe {
-	return probe{view: view, digest: e.Compiler.Digest(view), reads: e.Compiler.Reads(view)}
-}
-
-// EntitiesDigest identifies a list of ids. Callers choose them, hence SHA-256.
-func EntitiesDigest(ids []string) string {
-	sum := sha256.Sum256([]byte(strings.Join(ids, ",")))
-	return hex.EncodeToString(sum[:16])
-}
-
-// version is a probe under some epochs: what its keys have in common.
-type version struct {
-	tenant string
-	digest string // empty if the view cannot be cached
-	rows   uint64 // that a query for everyone would read, at most
-}
-
-func (e *Engine) version(p *probe, epochs epoch.Snapshot) version {
-	v := version{tenant: p.view.Tenant}
-	if epochs == nil {
-		return v
+func (p *Plan) add(route Route, position metric.Position) {
+	// A population ranks each entity alone, which is not what a request for several asks.
+	if route.View.Limit != nil && len(p.request.IDs) > 1 {
+		route.Populations = nil
 	}
-	text := append(append(make([]byte, 0, 128), p.digest[:]...), e.Revision...)
-	for _, read := range p.reads {
-		current := epochs[epoch.Relation(read.Relation)]
-		if current == nil || current.Uncacheable != "" {
-			return v
+	p.parts = append(p.parts, part{route, position})
+	p.originAuthorizes = p.originAuthorizes && route.Authorizes
+	for _, read := range route.Reads {
+		if !slices.Contains(p.reads, read) {
+			p.reads = append(p.reads, read)
 		}
-		digest, rows := current.Digest(read.First, read.Last)
-		text, v.rows = append(text, digest[:]...), v.rows+rows
 	}
-	sum := xxh3.Hash128(text).Bytes()
-	v.digest = hex.EncodeToString(sum[:])
-	return v
 }
 
-// everyone takes the place of an id in the key of a population.
-const everyone = "all"
+func (p *Plan) countKeys() int {
+	keys := 0
+	for _, part := range p.parts {
+		if part.View.PerEntity() {
+			keys += len(p.request.IDs)
+		} else {
+			keys++
+		}
+	}
+	return keys
+}
 
-// key names the fragment for an id, an EntitiesDigest or everyone. The hash tag
-// comes from the id, so that one person's rows share a Redis Cluster slot
-// while a tenant's spread over all of them.
-func (v version) key(id string) string {
-	if v.digest == "" {
-		return ""
+// Request is what the plan answers.
+func (p *Plan) Request() *metric.Request { return p.request }
+
+// Reads lists all that the plan's results depend on.
+func (p *Plan) Reads() []epoch.Read { return p.reads }
+
+// EstimatedBytes is a generous guess at the memory that answering takes.
+func (p *Plan) EstimatedBytes() int { return p.estimatedBytes }
+
+// Routes yields the route of each view, with its position in the request.
+func (p *Plan) Routes() iter.Seq2[metric.Position, *Route] {
+	return func(yield func(metric.Position, *Route) bool) {
+		for i := range p.parts {
+			if !yield(p.parts[i].position, &p.parts[i].Route) {
+				return
+			}
+		}
 	}
-	tag := id
-	if id == everyone {
-		tag = v.digest
-	}
-	return keyVersion + v.tenant + ":{" + tag[len(tag)-3:] + "}:" + v.digest + ":" + id
 }

@@ -10,9 +10,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
-// NewAdmin returns the handler of the admin port. Being ready means not
+// New returns the handler of the admin port. Being ready means not
 // stopping: a replica that cannot reach a dependency is as good as the next.
-func NewAdmin(ready func() bool, metrics prometheus.Gatherer, statusPage http.Handler) http.Handler {
+func New(ready func() bool, metrics prometheus.Gatherer, statusPage http.Handler) http.Handler {
 	router := chi.NewRouter()
 	router.Get("/healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	router.Get("/readyz", func(w http.ResponseWriter, _ *http.Request) {

@@ -24,7 +24,7 @@ type sample struct {
 // sample reads the present counts from the histogram of request times. It leaves out requests that failed.
 func (p *Page) sample() sample {
 	s := sample{at: time.Now(), within: map[float64]float64{}}
-	families, _ := p.Metrics.Gather() // it returns what it could gather
+	families, _ := p.options.Metrics.Gather() // it returns what it could gather
 	for _, family := range families {
 		if family.GetName() != "metricache_request_duration_seconds" {
 			continue

@@ -1,4 +1,4 @@
-// Package admin serves the admin port's status page. It shows nothing about any person.
+// Package admin serves the admin port: the probes, the metrics and the status page. It shows nothing about any person.
 package admin
 
 import (
@@ -25,8 +25,8 @@ type Check struct {
 // Fact is one line of progress.
 type Fact struct{ Name, Value string }
 
-// Page is the status page. Set the exported fields and run Record.
-type Page struct {
+// PageOptions says what the status page shows.
+type PageOptions struct {
 	Version, Mode string
 	Metrics       prometheus.Gatherer
 	Checks        []Check
@@ -34,7 +34,14 @@ type Page struct {
 	Epochs      *epoch.Reader
 	Relations   func() []epoch.Relation
 	Maintenance func() []Fact
+}
 
+// NewPage returns a Page. Run its Record.
+func NewPage(o PageOptions) *Page { return &Page{options: o} }
+
+// Page is the status page.
+type Page struct {
+	options PageOptions
 	mu      sync.Mutex
 	history []sample
 }
@@ -63,9 +70,9 @@ const probeTime = 1500 * time.Millisecond
 func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), probeTime)
 	defer cancel()
-	v := view{Version: p.Version, Mode: p.Mode, Health: make([]health, len(p.Checks))}
+	v := view{Version: p.options.Version, Mode: p.options.Mode, Health: make([]health, len(p.options.Checks))}
 	var probes sync.WaitGroup
-	for i, check := range p.Checks {
+	for i, check := range p.options.Checks {
 		probes.Go(func() {
 			v.Health[i].Name = check.Name
 			if err := check.Probe(ctx); err != nil {
@@ -73,11 +80,11 @@ func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			}
 		})
 	}
-	if p.Epochs != nil {
+	if p.options.Epochs != nil {
 		v.Relations = p.relations(ctx)
 	}
-	if p.Maintenance != nil {
-		v.Maintenance = p.Maintenance()
+	if p.options.Maintenance != nil {
+		v.Maintenance = p.options.Maintenance()
 	}
 	probes.Wait()
 	now := p.sample()
@@ -94,9 +101,10 @@ func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = page.Execute(w, v) // it fails only if the reader left
 }
 
-func (p *Page) relations(ctx context.Context) (rows []relation) {
-	names := p.Relations()
-	snapshot, err := p.Epochs.Ask(names, 0).Wait(ctx)
+func (p *Page) relations(ctx context.Context) []relation {
+	var rows []relation
+	names := p.options.Relations()
+	snapshot, err := p.options.Epochs.Read(ctx, names)
 	for _, name := range names {
 		row := relation{Name: name.String()}
 		switch e := snapshot[name]; {
@@ -105,7 +113,8 @@ func (p *Page) relations(ctx context.Context) (rows []relation) {
 		case e.Uncacheable != "":
 			row.Trouble = e.Uncacheable
 		default:
-			row.Epoch, row.Age = fmt.Sprintf("%x", e.Whole[:6]), time.Since(e.Since).Round(time.Second).String()
+			row.Epoch = fmt.Sprintf("%x", e.Whole[:6])
+			row.Age = time.Since(e.Since).Round(time.Second).String()
 		}
 		rows = append(rows, row)
 	}

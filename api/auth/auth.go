@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"time"
 
 	"github.com/metricache/metricache/internal/metric"
@@ -22,6 +21,7 @@ var (
 	ErrNoCredentials  = errors.New("the request carries no credentials")
 	ErrBadCredentials = errors.New("the credentials are not valid")
 	ErrNotVisible     = errors.New("the caller may not see every requested person")
+	ErrThrottled      = errors.New("the identity service is at its rate limit")
 )
 
 // Caller is who sent a request.
@@ -53,25 +53,14 @@ func (Gateway) Authenticate(_ context.Context, header http.Header) (Caller, erro
 }
 
 // NewClient returns a client for the issuer and the identity service. It trusts
-// the system's CAs and the one in caFile, and sends credentials nowhere else.
-func NewClient(caFile string) (*http.Client, error) {
-	transport := &http.Transport{MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, ForceAttemptHTTP2: true}
-	if caFile != "" {
-		pem, err := os.ReadFile(caFile)
-		if err != nil {
-			return nil, err
-		}
-		pool, err := x509.SystemCertPool()
-		if err != nil {
-			return nil, err
-		}
-		if !pool.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", caFile)
-		}
-		transport.TLSClientConfig = &tls.Config{RootCAs: pool}
-	}
+// roots, or the system's CAs if that is nil, and sends credentials nowhere else.
+func NewClient(roots *x509.CertPool) *http.Client {
 	return &http.Client{
-		Transport: transport, Timeout: 10 * time.Second,
+		Transport: &http.Transport{
+			MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, ForceAttemptHTTP2: true,
+			TLSClientConfig: &tls.Config{RootCAs: roots},
+		},
+		Timeout:       10 * time.Second,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}, nil
+	}
 }

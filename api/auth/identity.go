@@ -19,50 +19,48 @@ const (
 	maxIdentityBytes = 1 << 20
 )
 
-// Identity asks the identity service whom a caller may see. It remembers
-// nothing, so that a revoked grant bites on the next request.
-type Identity struct {
-	Client *http.Client
-	URL    string // of the service
+// IdentityEndpoint is the route of the identity service at url that says whom a caller may see.
+func IdentityEndpoint(url string) string {
+	return strings.TrimSuffix(strings.TrimRight(url, "/"), visiblePath) + visiblePath
 }
 
-// Endpoint is the URL that Check posts to.
-func (i *Identity) Endpoint() string {
-	return strings.TrimSuffix(strings.TrimRight(i.URL, "/"), visiblePath) + visiblePath
+// identityClient asks the identity service.
+type identityClient struct {
+	client   *http.Client
+	endpoint string
 }
 
-// Check returns nil only if the service says that the sender of header may see every id.
-func (i *Identity) Check(ctx context.Context, header http.Header, ids []string) error {
+// visible returns those of ids that the sender of header may see. A 429 is ErrThrottled.
+func (c identityClient) visible(ctx context.Context, header http.Header, ids []string) (map[string]bool, error) {
 	body := metric.Marshal(map[string][]string{"person_ids": ids})
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, i.Endpoint(), bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.endpoint, bytes.NewReader(body))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	request.Header = header.Clone()
 	request.Header.Set("Content-Type", "application/json")
 	request.Header["Idempotency-Key"] = nil // unsent; lets the client retry on a connection that was closed while idle
-	response, err := i.Client.Do(request)
+	response, err := c.client.Do(request)
 	if err != nil {
-		return fmt.Errorf("ask the identity service: %w", err)
+		return nil, fmt.Errorf("ask the identity service: %w", err)
 	}
 	defer response.Body.Close()
+	content, err := io.ReadAll(io.LimitReader(response.Body, maxIdentityBytes))
+	if response.StatusCode == http.StatusTooManyRequests {
+		return nil, ErrThrottled
+	}
 	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("the identity service answered %d", response.StatusCode)
+		return nil, fmt.Errorf("the identity service answered %d", response.StatusCode)
 	}
 	var reply struct {
 		Visible []string `json:"visible"`
 	}
-	if json.UnmarshalRead(io.LimitReader(response.Body, maxIdentityBytes), &reply) != nil || reply.Visible == nil {
-		return errors.New("the identity service's reply has no list of visible persons")
+	if err != nil || json.Unmarshal(content, &reply) != nil || reply.Visible == nil {
+		return nil, errors.New("the identity service's reply has no list of visible persons")
 	}
 	visible := make(map[string]bool, len(reply.Visible))
 	for _, id := range reply.Visible {
 		visible[strings.ToLower(id)] = true
 	}
-	for _, id := range ids {
-		if !visible[id] {
-			return ErrNotVisible
-		}
-	}
-	return nil
+	return visible, nil
 }

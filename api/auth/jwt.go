@@ -47,8 +47,12 @@ type verdict struct {
 // NewJWT returns a JWT without waiting for the issuer.
 func NewJWT(client *http.Client, issuer, audience string, algorithms []string) *JWT {
 	return &JWT{
-		issuer: issuer, client: client,
-		config:   oidc.Config{ClientID: audience, SupportedSigningAlgs: algorithms, Now: func() time.Time { return time.Now().Add(-leeway) }},
+		issuer: issuer,
+		client: client,
+		config: oidc.Config{
+			ClientID: audience, SupportedSigningAlgs: algorithms,
+			Now: func() time.Time { return time.Now().Add(-leeway) },
+		},
 		verified: otter.Must(&otter.Options[[sha256.Size]byte, verdict]{MaximumSize: 20_000}),
 	}
 }
@@ -56,7 +60,8 @@ func NewJWT(client *http.Client, issuer, audience string, algorithms []string) *
 // Authenticate implements Authenticator. The tenant comes from the token alone.
 func (j *JWT) Authenticate(ctx context.Context, header http.Header) (Caller, error) {
 	scheme, raw, _ := strings.Cut(header.Get("Authorization"), " ")
-	if raw = strings.TrimSpace(raw); !strings.EqualFold(scheme, "Bearer") || raw == "" {
+	raw = strings.TrimSpace(raw)
+	if !strings.EqualFold(scheme, "Bearer") || raw == "" {
 		return Caller{}, fmt.Errorf("%w: a bearer token is required", ErrNoCredentials)
 	}
 	sum := sha256.Sum256([]byte(raw))
@@ -74,22 +79,32 @@ func (j *JWT) Authenticate(ctx context.Context, header http.Header) (Caller, err
 	if err != nil { // its text can quote the token
 		return Caller{}, fmt.Errorf("%w: the token's signature, issuer, audience or expiry is wrong", ErrBadCredentials)
 	}
+	caller, err := callerOf(token)
+	if err != nil {
+		return Caller{}, err
+	}
+	known := verdict{caller, token.Expiry.Add(leeway)}
+	if current.until.Before(known.until) {
+		known.until = current.until
+	}
+	j.verified.Set(sum, known)
+	return caller, nil
+}
+
+func callerOf(token *oidc.IDToken) (Caller, error) {
 	var claims struct {
 		Tenant    string  `json:"tenant_id"`
 		Kind      string  `json:"sub_type"`
 		NotBefore float64 `json:"nbf"`
 	}
-	err = token.Claims(&claims)
-	tenant, ok := metric.ParseID(claims.Tenant)
-	if err != nil || !ok || token.Subject == "" || claims.NotBefore > float64(time.Now().Add(leeway).Unix()) {
+	err := token.Claims(&claims)
+	tenant, hasTenant := metric.ParseID(claims.Tenant)
+	complete := err == nil && hasTenant && token.Subject != ""
+	early := claims.NotBefore > float64(time.Now().Add(leeway).Unix())
+	if !complete || early {
 		return Caller{}, fmt.Errorf("%w: the token lacks sub or tenant_id, or is not valid yet", ErrBadCredentials)
 	}
-	known := verdict{Caller{tenant, token.Subject, claims.Kind == "service"}, token.Expiry.Add(leeway)}
-	if current.until.Before(known.until) {
-		known.until = current.until
-	}
-	j.verified.Set(sum, known)
-	return known.caller, nil
+	return Caller{Tenant: tenant, Subject: token.Subject, Service: claims.Kind == "service"}, nil
 }
 
 // Discover fetches the issuer's configuration and returns the URL of its keys.

@@ -9,6 +9,7 @@ import (
 	"github.com/metricache/metricache/config"
 	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/internal/server"
 )
 
 type explainCommand struct {
@@ -16,6 +17,7 @@ type explainCommand struct {
 
 	Request string   `arg:"" help:"A file with the request's JSON."`
 	Tenant  tenantID `required:"" group:"Explain" placeholder:"UUID" help:"The tenant who asks."`
+	Token   string   `group:"Explain" help:"A bearer token of that tenant, to fetch the upstream's definitions with."`
 }
 
 func (c *explainCommand) Run() error {
@@ -23,59 +25,71 @@ func (c *explainCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	s := newStack(&c.Config)
-	defer s.close()
-	if err := s.open(); err != nil {
+	stack := server.New(&c.Config)
+	defer stack.Close()
+	if err := stack.Open(); err != nil {
 		return err
 	}
-	plan, err := s.parse(string(c.Tenant), body)
+	ctx := context.Background()
+	caller, err := stack.Caller(ctx, string(c.Tenant), c.Token)
+	if err != nil {
+		return err
+	}
+	plan, err := stack.PlanOffline(ctx, caller, body)
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.Request, err)
 	}
-	explanations, epochs, err := s.engine.Explain(context.Background(), plan)
+	explanation, err := stack.Engine.Explain(ctx, plan)
 	if err != nil {
 		return fmt.Errorf("read epochs: %w", err)
 	}
-	if epochs == nil {
+	if explanation.Bypass != fragment.NoBypass {
 		fmt.Println("Nothing is cached: caching is off, or the request has more fragments than --redis-max-keys.")
 	}
-	for _, explanation := range explanations {
-		s.printExplanation(explanation, epochs)
+	for _, view := range explanation.Views {
+		fmt.Printf("%s, %s view\n", view.Route.View.Metric.Key, view.Route.View.Kind)
+		printEpochs(view.Route, explanation.Epochs)
+		printSQL(stack, view.Route)
+		printEntries(view.Entries, c.RedisPrefix)
+		fmt.Println()
 	}
 	return nil
 }
 
-func (s *stack) printExplanation(explanation fragment.Explanation, epochs epoch.Snapshot) {
-	view, compiler := explanation.View, s.engine.Compiler
-	fmt.Printf("%s, %s view\n", view.Metric.Key, view.Kind)
-	for _, read := range compiler.Reads(view) {
-		relation := epoch.Relation(read.Relation)
-		switch e := epochs[relation]; {
-		case relation.Name == "":
-			fmt.Println("  Epoch: none, because observation_sql is never cached")
-		case e == nil:
-		case e.Uncacheable != "":
-			fmt.Printf("  Epoch of %s: none, because %s\n", relation, e.Uncacheable)
-		default:
-			digest, _ := e.Digest(read.First, read.Last)
-			fmt.Printf("  Epoch of %s: %x\n", relation, digest)
+func printEpochs(route *fragment.Route, epochs epoch.Snapshot) {
+	if route.Uncacheable != "" {
+		fmt.Println("  It is not cached, because " + route.Uncacheable)
+	}
+	for _, read := range route.Reads {
+		if content, hasEpoch := epochs.Content(read); hasEpoch {
+			fmt.Printf("  Epoch of %s: %x\n", read.Relation, content.Digest)
+		} else if e := epochs[read.Relation]; e != nil {
+			fmt.Printf("  Epoch of %s: none, because %s\n", read.Relation, e.Uncacheable)
 		}
 	}
-	for _, statement := range compiler.Probe(view) {
+}
+
+func printSQL(stack *server.Stack, route *fragment.Route) {
+	if route.View.NeedsUpstream() {
+		return
+	}
+	for _, statement := range stack.Warehouse.Compiler().Probe(route.View) {
 		fmt.Printf("  SQL:\n    %s\n", strings.ReplaceAll(statement.SQL, "\n", "\n    "))
 		for _, param := range statement.Params {
 			fmt.Printf("    -- %s = %q\n", param.Name, param.Values)
 		}
 	}
-	for _, entry := range explanation.Entries {
+}
+
+func printEntries(entries []fragment.Entry, prefix string) {
+	for _, entry := range entries {
 		switch {
 		case entry.Key == "":
 			fmt.Printf("  Fragment, %s: uncacheable\n", entry.Of)
 		case entry.Cached:
-			fmt.Printf("  Fragment, %s: cached under key %s%s\n", entry.Of, s.RedisPrefix, entry.Key)
+			fmt.Printf("  Fragment, %s: cached under key %s%s\n", entry.Of, prefix, entry.Key)
 		default:
-			fmt.Printf("  Fragment, %s: not in Redis under key %s%s\n", entry.Of, s.RedisPrefix, entry.Key)
+			fmt.Printf("  Fragment, %s: not in Redis under key %s%s\n", entry.Of, prefix, entry.Key)
 		}
 	}
-	fmt.Println()
 }

@@ -28,9 +28,10 @@ type tenantID string
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (t *tenantID) UnmarshalText(text []byte) error {
 	id, ok := metric.ParseID(string(text))
-	if *t = tenantID(id); !ok {
+	if !ok {
 		return errors.New("not a UUID")
 	}
+	*t = tenantID(id)
 	return nil
 }
 

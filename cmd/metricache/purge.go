@@ -9,6 +9,7 @@ import (
 	"github.com/metricache/metricache/cache"
 	"github.com/metricache/metricache/config"
 	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/internal/server"
 )
 
 type purgeCommand struct {
@@ -29,13 +30,15 @@ func (c *purgeCommand) Run() error {
 		return err
 	}
 	// It works with the kill switch on, too, and no request waits for it.
-	c.Cache, c.TTL, c.RedisTimeout = true, max(c.TTL, time.Hour), 10*time.Second
-	s := newStack(&c.Config)
-	defer s.close()
-	if err := s.openCache(); err != nil {
+	c.Cache = true
+	c.TTL = max(c.TTL, time.Hour)
+	c.RedisTimeout = 10 * time.Second
+	stack := server.New(&c.Config)
+	defer stack.Close()
+	if err := stack.OpenCache(); err != nil {
 		return err
 	}
-	deleted, err := s.cache.Purge(context.Background(), start)
+	deleted, err := stack.Cache.Purge(context.Background(), start)
 	if err != nil {
 		return err
 	}

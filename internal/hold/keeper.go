@@ -14,22 +14,25 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/metricache/metricache/epoch"
-	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/internal/clickhouse"
 	"github.com/metricache/metricache/internal/metric"
-	"github.com/metricache/metricache/internal/query"
-	"github.com/metricache/metricache/internal/warehouse"
 )
 
-// Taking a hold lasts about leastMaxLag, so a shorter lag could not be kept.
-const defaultMaxLag, leastMaxLag = 3 * time.Hour, 100 * time.Millisecond
+const (
+	defaultMaxLag = 3 * time.Hour
+	// Taking a hold lasts about leastMaxLag, so a shorter lag could not be kept.
+	leastMaxLag = 100 * time.Millisecond
+	// Connections is how many queries a Keeper runs at once, at most.
+	Connections = 6
+)
 
 // Options configures a Keeper.
 type Options struct {
-	Client    *warehouse.Client
+	Client    *clickhouse.Client
 	Database  string // to write in
 	Epochs    *epoch.Reader
 	Relations func() []epoch.Relation // to hold
-	// MaxLag is the ceiling of a hold's max_lag, Idle how long an unused hold lasts, and PerTenant the cap on their number.
+	// MaxLag is the ceiling of a hold's max_lag, and Idle how long an unused hold lasts.
 	MaxLag, Idle time.Duration
 	PerTenant    int
 	Log          *slog.Logger
@@ -38,56 +41,60 @@ type Options struct {
 
 // Keeper creates, finds and releases holds. A hold is found only by the tenant and subject that created it.
 type Keeper struct {
-	Options
-	// These keep holds from taking the connections that other queries need.
+	options Options
+	client  *clickhouse.Client
+	// These two keep holds from taking the connections that other queries need.
 	taking, finding *semaphore.Weighted
 	clones          prometheus.Gauge
 }
 
-// Connections is how many queries a Keeper runs at once, at most.
-const Connections = 6
-
 // New returns a Keeper without waiting for ClickHouse. Call its Run.
 func New(o Options) *Keeper {
 	return &Keeper{
-		Options: o, taking: semaphore.NewWeighted(1), finding: semaphore.NewWeighted(Connections - 2),
-		clones: promauto.With(o.Registry).NewGauge(prometheus.GaugeOpts{Name: "metricache_hold_clones", Help: "Clones that read holds keep."}),
+		options: o,
+		client:  o.Client.OneThread(),
+		taking:  semaphore.NewWeighted(1),
+		finding: semaphore.NewWeighted(Connections - 2),
+		clones: promauto.With(o.Registry).NewGauge(prometheus.GaugeOpts{
+			Name: "metricache_hold_clones", Help: "Clones that read holds keep.",
+		}),
 	}
 }
 
 // Create takes a hold on the present. A maxLag of zero means the default.
-func (k *Keeper) Create(ctx context.Context, owner fragment.Owner, maxLag time.Duration) (*fragment.Hold, error) {
-	if maxLag > k.MaxLag {
-		return nil, metric.Invalid("max_lag", "it may be at most %s (--hold-max-lag)", k.MaxLag)
+func (k *Keeper) Create(ctx context.Context, owner epoch.Owner, maxLag time.Duration) (*epoch.Hold, error) {
+	if maxLag > k.options.MaxLag {
+		return nil, metric.Invalid("max_lag", "it may be at most %s (--hold-max-lag)", k.options.MaxLag)
 	}
 	if maxLag == 0 {
-		maxLag = min(defaultMaxLag, k.MaxLag)
+		maxLag = min(defaultMaxLag, k.options.MaxLag)
 	}
 	if err := k.taking.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
 	defer k.taking.Release(1)
-	records, err := k.live(ctx, "", time.Now())
+	records, err := k.live(ctx, time.Now())
 	if err != nil {
 		return nil, err
 	}
-	if len(slices.DeleteFunc(records, func(r record) bool { return r.tenant != owner.Tenant })) >= k.PerTenant {
-		return nil, fragment.ErrTooManyHolds
+	ofTenant := slices.DeleteFunc(records, func(r record) bool { return r.owner.Tenant != owner.Tenant })
+	if len(ofTenant) >= k.options.PerTenant {
+		return nil, epoch.ErrTooManyHolds
 	}
-	r := record{id: rand.Text(), tenant: owner.Tenant, subject: owner.Subject, maxLag: max(maxLag, leastMaxLag)}
+	r := record{id: rand.Text(), owner: owner, maxLag: max(maxLag, leastMaxLag)}
 	if err := k.take(ctx, &r); err != nil {
 		return nil, err
 	}
-	return k.hold(r), nil
+	return k.holdOf(r), nil
 }
 
 // Use returns a hold for a request. It advances one that lags too far, and puts off its expiry.
-func (k *Keeper) Use(ctx context.Context, owner fragment.Owner, id string) (*fragment.Hold, error) {
+func (k *Keeper) Use(ctx context.Context, owner epoch.Owner, id string) (*epoch.Hold, error) {
 	r, err := k.find(ctx, owner, id, func(r *record) error {
-		if time.Until(r.expires) > k.Idle*9/10 {
+		if time.Until(r.expires) > k.options.Idle*9/10 {
 			return nil
 		}
-		r.expires = time.Now().Add(k.Idle)
+		r.expires = time.Now().Add(k.options.Idle)
 		return k.write(ctx, *r)
 	})
 	if err != nil {
@@ -96,16 +103,16 @@ func (k *Keeper) Use(ctx context.Context, owner fragment.Owner, id string) (*fra
 	if time.Since(r.taken) > r.maxLag {
 		return k.advance(ctx, owner, id, r.taken)
 	}
-	return k.hold(r), nil
+	return k.holdOf(r), nil
 }
 
 // Advance moves a hold to the present.
-func (k *Keeper) Advance(ctx context.Context, owner fragment.Owner, id string) (*fragment.Hold, error) {
+func (k *Keeper) Advance(ctx context.Context, owner epoch.Owner, id string) (*epoch.Hold, error) {
 	return k.advance(ctx, owner, id, time.Now())
 }
 
 // advance moves a hold to the present unless it has meanwhile moved past a moment.
-func (k *Keeper) advance(ctx context.Context, owner fragment.Owner, id string, past time.Time) (*fragment.Hold, error) {
+func (k *Keeper) advance(ctx context.Context, owner epoch.Owner, id string, past time.Time) (*epoch.Hold, error) {
 	if err := k.taking.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
@@ -119,53 +126,55 @@ func (k *Keeper) advance(ctx context.Context, owner fragment.Owner, id string, p
 	if err != nil {
 		return nil, err
 	}
-	return k.hold(r), nil
+	return k.holdOf(r), nil
 }
 
 // Release ends a hold, and drops the clones that no other has.
-func (k *Keeper) Release(ctx context.Context, owner fragment.Owner, id string) error {
+func (k *Keeper) Release(ctx context.Context, owner epoch.Owner, id string) error {
 	_, err := k.find(ctx, owner, id, func(r *record) error {
-		r.released, r.expires = true, time.Now().Add(k.Idle) // so that this row outlasts the others
-		err := k.write(ctx, *r)
-		if err == nil {
-			_, _ = k.sweep(ctx) // Run tries again
+		r.released = true
+		r.expires = time.Now().Add(k.options.Idle) // so that this row outlasts the others
+		if err := k.write(ctx, *r); err != nil {
+			return err
 		}
-		return err
+		_, _ = k.sweep(ctx) // Run tries again
+		return nil
 	})
 	return err
 }
 
 // find looks up an owner's live hold and gives it to then.
-func (k *Keeper) find(ctx context.Context, owner fragment.Owner, id string, then func(*record) error) (record, error) {
+func (k *Keeper) find(ctx context.Context, owner epoch.Owner, id string, then func(*record) error) (record, error) {
 	if id == "" {
-		return record{}, fragment.ErrNoHold
+		return record{}, epoch.ErrNoHold
 	}
 	if err := k.finding.Acquire(ctx, 1); err != nil {
 		return record{}, err
 	}
 	defer k.finding.Release(1)
-	records, err := k.live(ctx, id, time.Now())
+	records, err := k.read(ctx, id, time.Now())
 	if err != nil {
 		return record{}, err
 	}
-	if len(records) != 1 || records[0].tenant != owner.Tenant || records[0].subject != owner.Subject {
-		return record{}, fragment.ErrNoHold
+	if len(records) != 1 || records[0].owner != owner {
+		return record{}, epoch.ErrNoHold
 	}
 	err = then(&records[0])
 	return records[0], err
 }
 
-func (k *Keeper) hold(r record) *fragment.Hold {
-	h := &fragment.Hold{
+func (k *Keeper) holdOf(r record) *epoch.Hold {
+	h := &epoch.Hold{
 		ID: r.id, AsOf: r.taken, MaxLag: r.maxLag,
-		Epochs: epoch.Snapshot{}, Clones: map[query.Relation]query.Relation{}, Problems: map[query.Relation]string{},
+		Held: epoch.Snapshot{}, Clones: map[epoch.Relation]epoch.Relation{}, Problems: map[epoch.Relation]string{},
 	}
 	for _, t := range r.tables {
-		if relation := query.Relation(t.Relation); t.Clone == "" {
-			h.Problems[relation] = t.Problem
-		} else {
-			h.Epochs[t.Relation], h.Clones[relation] = t.Epoch, query.Relation{Database: k.Database, Name: t.Clone}
+		if t.Clone == "" {
+			h.Problems[t.Relation] = t.Problem
+			continue
 		}
+		h.Held[t.Relation] = t.Epoch
+		h.Clones[t.Relation] = epoch.Relation{Database: k.options.Database, Name: t.Clone}
 	}
 	return h
 }

@@ -3,6 +3,7 @@
 package metric
 
 import (
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -36,7 +37,8 @@ type Labels struct {
 	Drilldown   jsontext.Value `json:"drilldown,omitempty"  yaml:"-"`
 }
 
-// Metric is one definition from the catalog.
+// Metric is one definition from the catalog. One that only an upstream's listing
+// has is a key, labels and dimensions: it has no Source, and may have no EntityType.
 type Metric struct {
 	Key         string
 	Labels      Labels
@@ -53,7 +55,7 @@ type Metric struct {
 	// Listed says that the labels are those of an upstream's listing.
 	Listed bool
 
-	head []byte
+	head, computation []byte
 }
 
 // EntityType says what a metric measures.
@@ -93,7 +95,7 @@ type Computation struct {
 
 // Extended reports whether the computation is one of our own, which only the warehouse origin has.
 func (c Computation) Extended() bool {
-	return c.Aggregate != Sum && c.Aggregate != Ratio && c.Aggregate != Median && c.Aggregate != DistinctCount
+	return slices.Contains([]Aggregate{Mean, Min, Max, Quantile, Increase}, c.Aggregate)
 }
 
 // HasHistogram reports whether each observation is a value of the metric in its own right.
@@ -115,11 +117,16 @@ func (m Metric) WithLabels(labels Labels) *Metric {
 	m.head = OpenObject(Marshal(struct {
 		Key string `json:"metric_key"`
 		Labels
-		Computation
-	}{m.Key, labels, m.Computation}))
+	}{m.Key, labels}))
+	m.computation = Marshal(m.Computation)
 	return &m
 }
 
-// Head is the start of the metric's result: an unclosed JSON object that lacks
-// only the views and the selection.
+// Head is the start of the metric's result: an unclosed JSON object with its key and labels.
 func (m *Metric) Head() []byte { return m.head }
+
+// ComputationJSON is an object with the members of the metric's result that name its computation.
+func (m *Metric) ComputationJSON() []byte { return m.computation }
+
+// Defined reports whether we know how the metric is computed.
+func (m *Metric) Defined() bool { return m.Source != nil }

@@ -2,9 +2,11 @@ package metric
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -15,14 +17,16 @@ import (
 
 // Draft is a request of the right shape whose values are not yet validated.
 type Draft struct {
-	// Unknown says that the request has members that the contract does not name, or a byte-order mark.
-	Unknown bool
-	// Extended says that it uses something that we have and Insight does not.
+	// Unknown names a member of the request that we do not know. It is empty if there is none.
+	Unknown string
+	// Extended says that the request uses something that we have and Insight does not.
 	Extended bool
 
+	policy     Policy
 	entityType EntityType
 	ids        []string
 	period     Span
+	compareTo  *Span
 	metrics    []draftMetric
 }
 
@@ -33,47 +37,23 @@ type draftMetric struct {
 	raw     jsontext.Value
 }
 
-type draftView struct {
-	kind       Kind
-	cohortKey  *string
-	bucket     Bucket
-	dimensions []string
-	limit      *draftLimit
-	quantiles  *[]*float64
-	count      uint64
-	lowest     bool
-	page       *draftPage
-}
-
-type draftPage struct {
-	size   uint64
-	cursor *string
-}
-
-type draftLimit struct {
-	count     uint64
-	rankBy    *string
-	remainder bool
-}
-
 // Decode reads a request body. Its error wraps ErrMalformed or ErrShape.
-func Decode(body []byte) (*Draft, error) {
-	sent := len(body)
-	body, err := Text(body)
+func Decode(body []byte, policy Policy) (*Draft, error) {
+	text, err := Text(body)
 	if err == nil {
-		err = checkSyntax(body)
+		err = checkSyntax(text)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
 	}
 	var d decoder
-	draft := d.request(body)
+	draft := d.request(text, policy)
 	if d.err != nil {
 		return nil, d.err
 	}
-	draft.Unknown = len(body) != sent
-	for _, o := range d.objects {
-		draft.Unknown = draft.Unknown || len(o.members) > 0
+	draft.Unknown = d.firstUnknown()
+	if len(text) != len(body) {
+		draft.Unknown = "byte_order_mark"
 	}
 	return draft, nil
 }
@@ -103,81 +83,62 @@ func checkSyntax(body []byte) error {
 	}
 }
 
-func (d *decoder) request(body jsontext.Value) *Draft {
+// firstUnknown names a member that no step of the decoding took.
+func (d *decoder) firstUnknown() string {
+	for _, o := range d.objects {
+		if len(o.members) > 0 {
+			return cmp.Or(slices.Min(slices.Collect(maps.Keys(o.members))), `""`)
+		}
+	}
+	return ""
+}
+
+func (d *decoder) request(body jsontext.Value, policy Policy) *Draft {
 	root := d.object("", body)
 	entity := d.object("entity.", required[jsontext.Value](root, "entity", "an object"))
-	period := d.object("period.", required[jsontext.Value](root, "period", "an object"))
 	draft := &Draft{
+		policy:     policy,
 		entityType: required[EntityType](entity, "type", "a string"),
-		period:     Span{From: required[string](period, "from", "a string"), To: required[string](period, "to", "a string")},
+		period:     d.span("period.", required[jsontext.Value](root, "period", "an object")),
 	}
-	draft.Extended = strings.Contains(draft.period.From+draft.period.To, ":")
+	hasInstants := strings.Contains(draft.period.From+draft.period.To, ":")
+	draft.Extended = hasInstants
 	if draft.entityType != Tenant {
 		draft.ids = entity.strings("ids", draft.entityType == Person)
 	}
 	for name := range entity.members {
 		entity.fail(name, "is not a member of this entity")
 	}
-	for _, raw := range root.list("metrics", true, maxMetrics) {
-		o := d.object("metrics.", raw)
-		m := draftMetric{key: required[string](o, "metric_key", "a string"), raw: raw}
-		for _, raw := range o.list("filters", false, maxFilters) {
-			f := d.object("metrics.filters.", raw)
-			m.filters = append(m.filters, Filter{required[string](f, "dimension", "a string"), f.strings("values", true)})
+	if policy.Relayed {
+		if raw := optional[jsontext.Value](root, "compare_to", "an object"); raw != nil {
+			draft.compareTo = new(d.span("compare_to.", *raw))
 		}
-		for _, raw := range o.list("views", true, maxViews) {
-			v := d.view(d.object("metrics.views.", raw))
-			m.views = append(m.views, v)
-			draft.Extended = draft.Extended || v.kind == TopView || v.quantiles != nil || v.page != nil || v.bucket.Fine() || v.bucket == auto
-		}
+	}
+	for _, raw := range root.list("metrics", true, MaxMetrics) {
+		m := d.metric(raw, policy)
 		draft.metrics = append(draft.metrics, m)
+		draft.Extended = draft.Extended || slices.ContainsFunc(m.views, draftView.extended)
 	}
 	return draft
 }
 
-func (d *decoder) view(o object) draftView {
-	v := draftView{kind: required[Kind](o, "view", "a string")}
-	switch v.kind {
-	case PeriodView, HistogramView:
-	case PeerView:
-		v.cohortKey = optional[string](o, "cohort_key", "a string")
-		v.quantiles = optional[[]*float64](o, "quantiles", "an array of numbers")
-	case TopView:
-		v.count = required[uint64](o, "count", "a whole number")
-		if order := optional[string](o, "order", "a string"); order != nil {
-			if v.lowest = *order == "lowest"; !v.lowest && *order != "highest" {
-				o.fail("order", "must be highest or lowest")
-			}
-		}
-	case BreakdownView:
-		v.dimensions, v.page = o.strings("dimensions", true), d.page(o)
-	case TimeseriesView:
-		v.bucket, v.dimensions, v.page = Day, o.strings("dimensions", false), d.page(o)
-		if bucket := optional[Bucket](o, "bucket", "a string"); bucket != nil {
-			v.bucket = *bucket
-		}
-		if v.bucket != auto && !slices.Contains(finestFirst, v.bucket) {
-			o.fail("bucket", "must be minute, five_minutes, hour, day, week, month or auto")
-		}
-		if raw := optional[jsontext.Value](o, "group_limit", "an object"); raw != nil {
-			limit := d.object("metrics.views.group_limit.", *raw)
-			v.limit = &draftLimit{
-				count:     required[uint64](limit, "count", "a whole number"),
-				rankBy:    optional[string](limit, "rank_by_metric", "a string"),
-				remainder: required[bool](limit, "include_remainder", "true or false"),
-			}
-		}
-	default:
-		o.fail("view", "must be period, peer, timeseries, breakdown, histogram or top")
-	}
-	return v
+func (d *decoder) span(path string, raw jsontext.Value) Span {
+	o := d.object(path, raw)
+	return Span{From: required[string](o, "from", "a string"), To: required[string](o, "to", "a string")}
 }
 
-func (d *decoder) page(view object) *draftPage {
-	raw := optional[jsontext.Value](view, "page", "an object")
-	if raw == nil {
-		return nil
+func (d *decoder) metric(raw jsontext.Value, policy Policy) draftMetric {
+	o := d.object("metrics.", raw)
+	m := draftMetric{key: required[string](o, "metric_key", "a string"), raw: raw}
+	for _, raw := range o.list("filters", false, maxFilters) {
+		filter := d.object("metrics.filters.", raw)
+		m.filters = append(m.filters, Filter{
+			Dimension: required[string](filter, "dimension", "a string"),
+			Values:    filter.strings("values", true),
+		})
 	}
-	o := d.object("metrics.views.page.", *raw)
-	return &draftPage{required[uint64](o, "size", "a whole number"), optional[string](o, "cursor", "a string")}
+	for _, raw := range o.list("views", true, maxViews) {
+		m.views = append(m.views, d.view(raw, policy))
+	}
+	return m
 }

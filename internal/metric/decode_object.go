@@ -109,7 +109,7 @@ func firstItems(array jsontext.Value, count int) ([]jsontext.Value, error) {
 
 // strings takes an array of strings. No such array in a request may be longer than that of the ids.
 func (o object) strings(name string, isRequired bool) []string {
-	items := o.list(name, isRequired, maxEntities)
+	items := o.list(name, isRequired, MaxEntities)
 	texts := make([]string, len(items))
 	for i, item := range items {
 		text, err := jsontext.AppendUnquote(nil, item)

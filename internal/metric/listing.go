@@ -24,6 +24,9 @@ type Definition struct {
 	RevisionWindowDays *int     `json:"revision_window_days,omitzero"`
 }
 
+// Available reports whether the metric can be asked for.
+func (d Definition) Available() bool { return d.Enabled && d.SchemaStatus != "error" }
+
 // Sorted returns the catalog's metrics by key.
 func (c *Catalog) Sorted() []*Metric {
 	metrics := make([]*Metric, 0, len(c.Metrics))
@@ -46,8 +49,9 @@ func (c *Catalog) Listing(policy Policy) Listing {
 			origin = "custom"
 		}
 		listing.Metrics = append(listing.Metrics, Definition{
-			Key: m.Key, EntityType: m.EntityType, Labels: m.Labels, Subject: m.Subject, Dimensions: m.Dimensions, Tags: m.Tags,
-			Enabled: true, Origin: origin, SchemaStatus: "unchecked", RevisionWindowDays: m.Source.RevisionWindowDays,
+			Key: m.Key, EntityType: m.EntityType, Labels: m.Labels, Subject: m.Subject, Dimensions: m.Dimensions,
+			Tags: m.Tags, Enabled: true, Origin: origin, SchemaStatus: "unchecked",
+			RevisionWindowDays: m.Source.RevisionWindowDays,
 		})
 	}
 	return listing

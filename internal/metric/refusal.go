@@ -15,8 +15,8 @@ type Violation struct {
 func (v *Violation) Error() string { return v.Field + ": " + v.Description }
 
 // At returns a copy of v that blames one view of the caller's request.
-func (v Violation) At(metric, view int) *Violation {
-	v.Field = fmt.Sprintf("metrics[%d].views[%d]", metric, view)
+func (v Violation) At(position Position) *Violation {
+	v.Field = fmt.Sprintf("metrics[%d].views[%d]", position.Metric, position.View)
 	return &v
 }
 
@@ -27,8 +27,9 @@ func Invalid(field, format string, args ...any) *Violation {
 
 // TooLarge is the Violation of a view with more than MaxRows rows.
 var TooLarge = &Violation{
-	Description: fmt.Sprintf("the view has more than %d rows, or one entity has more than a page; ask for fewer entities, buckets or dimensions", MaxRows),
-	Reason:      "metric_result_too_large",
+	Description: fmt.Sprintf("the view has more than %d rows, or one entity has more than a page; "+
+		"ask for fewer entities, buckets or dimensions", MaxRows),
+	Reason: "metric_result_too_large",
 }
 
 // Errors of a request that was refused before its values were looked at.

@@ -17,11 +17,11 @@ const (
 )
 
 func validate(catalog *Catalog, body string) (*Request, error) {
-	draft, err := Decode([]byte(body))
+	draft, err := Decode([]byte(body), Policy{TenantMetrics: true})
 	if err != nil {
 		return nil, err
 	}
-	return draft.Validate(catalog, testID, Policy{TenantMetrics: true})
+	return draft.Validate(catalog, testID)
 }
 
 func TestSpellingsOfOneRequest(t *testing.T) {
@@ -109,7 +109,7 @@ func TestUnknownMembersAreNoticedAtEveryLevel(t *testing.T) {
 		if member != "" {
 			body = strings.Replace(body, member, `"new":1,`+member, 1)
 		}
-		if draft, err := Decode([]byte(body)); err != nil || draft.Unknown != (member != "") {
+		if draft, err := Decode([]byte(body), Policy{}); err != nil || (draft.Unknown == "new") != (member != "") {
 			t.Errorf("beside %s: %v, %+v", member, err, draft)
 		}
 	}
@@ -123,16 +123,13 @@ func FuzzDecode(f *testing.F) {
 	catalog := mustParse(f, testCatalog)
 	f.Fuzz(func(t *testing.T, body string) {
 		request, err := validate(catalog, body)
-		if draft, _ := Decode([]byte(body)); err != nil || draft.Extended { // those never go to an upstream narrowed
+		if draft, _ := Decode([]byte(body), Policy{}); err != nil || draft.Extended { // those never go to an upstream narrowed
 			return
 		}
-		again := Body{Entity: request.Entity(request.IDs), Period: request.Period.Span()}
-		for _, selection := range request.Metrics {
-			again.Metrics = append(again.Metrics, Ask(selection.Views...))
-		}
-		got, err := validate(catalog, string(Marshal(again)))
+		again := request.Body()
+		got, err := validate(catalog, string(again))
 		if err != nil || !cmp.Equal(request, got, cmp.Comparer(func(a, b *Metric) bool { return a == b })) {
-			t.Errorf("%s came back as %s: %v", body, Marshal(again), err)
+			t.Errorf("%s came back as %s: %v", body, again, err)
 		}
 	})
 }

@@ -13,40 +13,49 @@ import (
 type Policy struct {
 	TenantMetrics bool
 	TenantPeers   bool
+	// Relayed says that there is an upstream, which may know what our own SQL
+	// does not: compare_to, rollups, pooled histograms, and views of any other name.
+	Relayed bool
+	// Extensions says that our own SQL may answer beside that upstream.
+	Extensions bool
 }
 
 // Validate checks the draft against the catalog, in the order that decides
 // which fault is reported. Its error is ErrTenantMetricsOff or a *Violation.
-func (d *Draft) Validate(catalog *Catalog, tenant string, policy Policy) (*Request, error) {
-	if d.entityType == Tenant && !policy.TenantMetrics {
+func (d *Draft) Validate(catalog *Catalog, tenant string) (*Request, error) {
+	if d.entityType == Tenant && !d.policy.TenantMetrics {
 		return nil, ErrTenantMetricsOff
 	}
-	if len(d.metrics) == 0 || len(d.metrics) > maxMetrics {
-		return nil, Invalid("metrics", "a request takes 1 to %d metrics", maxMetrics)
+	if len(d.metrics) == 0 || len(d.metrics) > MaxMetrics {
+		return nil, Invalid("metrics", "a request takes 1 to %d metrics", MaxMetrics)
 	}
-	r := &Request{Tenant: tenant, EntityType: d.entityType}
-	var err error
-	if r.IDs, err = d.entities(tenant); err != nil {
+	ids, err := d.entities(tenant)
+	if err != nil {
 		return nil, err
 	}
-	if r.Period, err = d.period.parse(); err != nil {
+	period, err := d.period.parse()
+	if err != nil {
 		return nil, err
 	}
-	if r.Metrics, err = d.lookUp(catalog); err != nil {
+	compareTo, err := d.secondWindow()
+	if err != nil {
 		return nil, err
 	}
-	for i := range r.Metrics {
-		if s := &r.Metrics[i]; s.Metric != nil {
-			if err := r.fill(s, d.metrics[i], catalog, policy); err != nil {
-				return nil, err
-			}
+	metrics, err := d.lookUp(catalog)
+	if err != nil {
+		return nil, err
+	}
+	r := &Request{Tenant: tenant, EntityType: d.entityType, IDs: ids, Period: period, CompareTo: compareTo}
+	for i, m := range metrics {
+		selection, err := d.selection(r, m, d.metrics[i], catalog)
+		if err != nil {
+			return nil, err
 		}
+		r.Metrics = append(r.Metrics, selection)
 	}
-	for i, s := range r.Metrics {
-		for j, view := range s.Views {
-			if view.Page == nil && view.ProjectedRows(len(r.IDs)) > MaxRows || view.Page != nil && view.SeriesRows() > view.Page.Size {
-				return nil, TooLarge.At(i, j)
-			}
+	for _, view := range r.Views() {
+		if !view.canFit(len(ids)) {
+			return nil, TooLarge.At(r.PositionOf(view))
 		}
 	}
 	return r, nil
@@ -80,33 +89,44 @@ func (d *Draft) entities(tenant string) ([]string, error) {
 			return nil, Invalid("entity.ids", "the id at index %d is not a person's UUID", i)
 		}
 		if ok && !seen[id] {
-			seen[id], ids = true, append(ids, id)
+			seen[id] = true
+			ids = append(ids, id)
 		}
 	}
-	if len(ids) == 0 || len(d.ids) > maxEntities {
-		return nil, Invalid("entity.ids", "a request takes 1 to %d ids", maxEntities)
+	if len(ids) == 0 || len(d.ids) > MaxEntities {
+		return nil, Invalid("entity.ids", "a request takes 1 to %d ids", MaxEntities)
 	}
 	return ids, nil
+}
+
+func (d *Draft) secondWindow() (Span, error) {
+	if d.compareTo == nil {
+		return Span{}, nil
+	}
+	window, err := d.compareTo.parse()
+	if err != nil || window.Instants {
+		return Span{}, Invalid("compare_to", "not a window of 1 to %d days, from one date to another", maxDays)
+	}
+	return window.Span(), nil
 }
 
 var rankingKeyForm = regexp.MustCompile(`^[a-z][a-z0-9_]*\.[a-z][a-z0-9_]*$`)
 
 const rankingField = "metrics.views.group_limit.rank_by_metric"
 
-// lookUp finds each metric. One that ranks by a foreign metric is foreign too.
-func (d *Draft) lookUp(catalog *Catalog) ([]Selection, error) {
-	selections := make([]Selection, len(d.metrics))
-	needs := make([][]string, len(d.metrics))
+// lookUp finds each metric. It gives nil for a foreign one, and for one that ranks by a foreign one.
+func (d *Draft) lookUp(catalog *Catalog) ([]*Metric, error) {
+	keys := make([]string, len(d.metrics))
 	for i, m := range d.metrics {
-		key := strings.TrimSpace(m.key)
-		if key == "" {
+		keys[i] = strings.TrimSpace(m.key)
+		if keys[i] == "" {
 			return nil, Invalid("metrics.metric_key", "a metric key is blank")
 		}
-		if slices.ContainsFunc(selections[:i], func(s Selection) bool { return s.Key == key }) {
-			return nil, Invalid("metrics.metric_key", "metric %.100q is asked for twice", key)
+		if slices.Contains(keys[:i], keys[i]) {
+			return nil, Invalid("metrics.metric_key", "metric %.100q is asked for twice", keys[i])
 		}
-		selections[i], needs[i] = Selection{Key: key, Metric: catalog.Metrics[key]}, []string{key}
 	}
+	rankingKeys := make([][]string, len(d.metrics))
 	for i, m := range d.metrics {
 		for _, view := range m.views {
 			if view.limit == nil || view.limit.rankBy == nil {
@@ -116,48 +136,70 @@ func (d *Draft) lookUp(catalog *Catalog) ([]Selection, error) {
 			if catalog.Metrics[key] == nil && !rankingKeyForm.MatchString(key) {
 				return nil, Invalid(rankingField, "%.100q is not a metric key", key)
 			}
-			needs[i] = append(needs[i], key)
+			rankingKeys[i] = append(rankingKeys[i], key)
 		}
 	}
-	for i, keys := range needs {
-		for _, key := range keys {
+	metrics := make([]*Metric, len(d.metrics))
+	for i := range metrics {
+		metrics[i] = catalog.Metrics[keys[i]]
+		for _, key := range append([]string{keys[i]}, rankingKeys[i]...) {
 			if catalog.Metrics[key] != nil {
 				continue
 			}
 			if catalog.Foreign == nil || !catalog.Foreign(key) {
-				return nil, &Violation{"metrics.metric_key", fmt.Sprintf("metric %.100q is unknown or disabled", key), "UNAVAILABLE"}
+				description := fmt.Sprintf("metric %.100q is unknown or disabled", key)
+				return nil, &Violation{Field: "metrics.metric_key", Description: description, Reason: "UNAVAILABLE"}
 			}
-			selections[i].Metric, selections[i].Foreign = nil, d.metrics[i].raw
+			metrics[i] = nil
 		}
 	}
-	return selections, nil
+	return metrics, nil
 }
 
-func (r *Request) fill(s *Selection, draft draftMetric, catalog *Catalog, policy Policy) (err error) {
-	if s.Metric.EntityType != r.EntityType {
-		return Invalid("entity.type", "metric %s measures a %s", s.Key, s.Metric.EntityType)
+// selection checks one metric of r, which is nil if it is foreign.
+func (d *Draft) selection(r *Request, m *Metric, draft draftMetric, catalog *Catalog) (Selection, error) {
+	common := View{Tenant: r.Tenant, Metric: m, Period: r.Period}
+	common.Relay = Relay{EntityType: r.EntityType, CompareTo: r.CompareTo}
+	if m == nil {
+		common.Kind = ForeignMetric
+		common.Metric = &Metric{Key: strings.TrimSpace(draft.key)}
+		common.Relay.Raw = draft.raw
+		return Selection{Metric: common.Metric, Views: []*View{&common}}, nil
+	}
+	if !m.measures(r.EntityType) {
+		return Selection{}, Invalid("entity.type", "metric %s measures a %s", m.Key, m.EntityType)
 	}
 	if len(draft.views) == 0 || len(draft.views) > maxViews {
-		return Invalid("metrics.views", "metric %s takes 1 to %d views", s.Key, maxViews)
+		return Selection{}, Invalid("metrics.views", "metric %s takes 1 to %d views", m.Key, maxViews)
 	}
-	if s.Filters, err = s.Metric.filters(draft.filters); err != nil {
-		return err
+	filters, err := m.filters(draft.filters)
+	if err != nil {
+		return Selection{}, err
 	}
-	for _, d := range draft.views {
-		top := Top{int(min(d.count, maxEntities+1)), d.lowest}
-		if slices.ContainsFunc(s.Views, func(v *View) bool { return v.Kind == d.kind && v.Top == top }) {
-			return Invalid("metrics.views", "metric %s has two %s views", s.Key, d.kind)
+	common.Filters = filters
+	selection := Selection{Metric: m, Filters: filters}
+	for i, asked := range draft.views {
+		same := func(other draftView) bool {
+			return other.kind == asked.kind && other.top == asked.top && other.name == asked.name
 		}
-		view := &View{Kind: d.kind, Tenant: r.Tenant, Metric: s.Metric, Period: r.Period, Filters: s.Filters, Top: top}
-		if err := view.fill(d, catalog, policy); err != nil {
-			return err
+		if slices.ContainsFunc(draft.views[:i], same) {
+			return Selection{}, Invalid("metrics.views", "metric %s has two %s views", m.Key, asked.kind)
 		}
-		if err := view.fillExtensions(d, len(r.IDs)); err != nil {
-			return err
+		view := new(common)
+		if err := view.fill(asked, catalog, d.policy); err != nil {
+			return Selection{}, err
 		}
-		s.Views = append(s.Views, view)
+		if err := view.fillExtensions(asked, len(r.IDs)); err != nil {
+			return Selection{}, err
+		}
+		selection.Views = append(selection.Views, view)
 	}
-	return nil
+	return selection, nil
+}
+
+// measures reports whether the metric is about such entities. Where we do not know, the upstream judges.
+func (m *Metric) measures(entities EntityType) bool {
+	return m.EntityType == entities || m.EntityType == ""
 }
 
 func (m *Metric) filters(drafts []Filter) ([]Filter, error) {
@@ -165,26 +207,37 @@ func (m *Metric) filters(drafts []Filter) ([]Filter, error) {
 		return nil, Invalid("metrics.filters", "a metric takes at most %d filters", maxFilters)
 	}
 	var filters []Filter
-	var dimensions []string
+	var taken []string
 	for _, draft := range drafts {
-		dimension, err := m.dimension("metrics.filters.dimension", draft.Dimension, dimensions)
+		dimension, err := m.dimension("metrics.filters.dimension", draft.Dimension, taken)
 		if err != nil {
 			return nil, err
 		}
-		if len(draft.Values) == 0 || len(draft.Values) > maxFilterItems {
-			return nil, Invalid("metrics.filters.values", "a filter takes 1 to %d values", maxFilterItems)
+		values, err := filterValues(draft.Values)
+		if err != nil {
+			return nil, err
 		}
-		values := make([]string, len(draft.Values))
-		for i, value := range draft.Values {
-			if values[i] = strings.TrimSpace(value); values[i] == "" || len(values[i]) > maxFilterBytes {
-				return nil, Invalid("metrics.filters.values", "a filter value takes 1 to %d bytes", maxFilterBytes)
-			}
-		}
-		slices.Sort(values)
-		dimensions, filters = append(dimensions, dimension), append(filters, Filter{dimension, slices.Compact(values)})
+		taken = append(taken, dimension)
+		filters = append(filters, Filter{dimension, values})
 	}
 	slices.SortFunc(filters, func(a, b Filter) int { return strings.Compare(a.Dimension, b.Dimension) })
 	return filters, nil
+}
+
+// filterValues returns the values trimmed, sorted and each once.
+func filterValues(texts []string) ([]string, error) {
+	if len(texts) == 0 || len(texts) > maxFilterItems {
+		return nil, Invalid("metrics.filters.values", "a filter takes 1 to %d values", maxFilterItems)
+	}
+	values := make([]string, len(texts))
+	for i, text := range texts {
+		values[i] = strings.TrimSpace(text)
+		if values[i] == "" || len(values[i]) > maxFilterBytes {
+			return nil, Invalid("metrics.filters.values", "a filter value takes 1 to %d bytes", maxFilterBytes)
+		}
+	}
+	slices.Sort(values)
+	return slices.Compact(values), nil
 }
 
 // dimension returns the declared dimension that text names, unless it is taken.

@@ -2,8 +2,13 @@ package metric
 
 import "slices"
 
+// fill completes a view that has only what all of its metric's views share.
 func (v *View) fill(d draftView, catalog *Catalog, policy Policy) error {
 	m := v.Metric
+	v.Kind = d.kind
+	v.Bucket = d.bucket
+	v.Relay.Name = d.name
+	v.Relay.Raw = d.raw
 	for _, text := range d.dimensions {
 		dimension, err := m.dimension("metrics.views.dimensions", text, v.Dimensions)
 		if err != nil {
@@ -13,25 +18,37 @@ func (v *View) fill(d draftView, catalog *Catalog, policy Policy) error {
 	}
 	switch v.Kind {
 	case PeerView:
-		if m.CohortKey == "" || d.cohortKey != nil && fold(*d.cohortKey) != m.CohortKey {
-			return Invalid("metrics.views.cohort_key", "metric %s does not declare that cohort", m.Key)
-		}
-		if !policy.TenantPeers {
-			v.CohortKey = m.CohortKey
-		}
-	case BreakdownView:
+		return v.fillCohort(d.cohortKey, policy)
+	case BreakdownView, RollupView:
 		if len(v.Dimensions) == 0 {
-			return Invalid("metrics.views.dimensions", "a breakdown needs a dimension")
+			return Invalid("metrics.views.dimensions", "a %s needs a dimension", v.Kind)
 		}
 	case HistogramView:
-		if !m.Computation.HasHistogram() {
+		if m.Defined() && !m.Computation.HasHistogram() {
 			return Invalid("metrics.views", "metric %s has no histogram, because it is a %s", m.Key, m.Computation.Aggregate)
 		}
-	case TimeseriesView:
-		v.Bucket = d.bucket
-		if d.limit != nil {
-			return v.fillLimit(*d.limit, catalog)
+	}
+	if d.limit != nil {
+		return v.fillLimit(*d.limit, catalog)
+	}
+	return nil
+}
+
+func (v *View) fillCohort(named *string, policy Policy) error {
+	m := v.Metric
+	if !m.Defined() {
+		if named != nil && len(*named) > maxFilterBytes {
+			return Invalid("metrics.views.cohort_key", "a cohort key takes at most %d bytes", maxFilterBytes)
 		}
+		v.Relay.CohortKey = named
+		return nil
+	}
+	namesAnother := named != nil && fold(*named) != m.CohortKey
+	if m.CohortKey == "" || namesAnother {
+		return Invalid("metrics.views.cohort_key", "metric %s does not declare that cohort", m.Key)
+	}
+	if !policy.TenantPeers {
+		v.CohortKey = m.CohortKey
 	}
 	return nil
 }
@@ -47,7 +64,7 @@ func (v *View) fillLimit(d draftLimit, catalog *Catalog) error {
 	if d.rankBy != nil {
 		rankBy = catalog.Metrics[fold(*d.rankBy)]
 	}
-	if rankBy.EntityType != v.Metric.EntityType {
+	if !rankBy.measures(v.EntityType()) {
 		return Invalid(rankingField, "metric %s measures a %s", rankBy.Key, rankBy.EntityType)
 	}
 	needed := slices.Clone(v.Dimensions)
@@ -65,35 +82,62 @@ func (v *View) fillLimit(d draftLimit, catalog *Catalog) error {
 
 // fillExtensions takes what Insight does not have.
 func (v *View) fillExtensions(d draftView, entities int) error {
-	if v.Kind == TopView && (v.Top.Count < 1 || v.Top.Count > maxEntities) {
-		return Invalid("metrics.views.count", "the count must be 1 to %d", maxEntities)
+	v.Top = d.top
+	if v.Kind == TopView && (v.Top.Count < 1 || v.Top.Count > MaxEntities) {
+		return Invalid("metrics.views.count", "the count must be 1 to %d", MaxEntities)
 	}
 	if d.quantiles != nil {
-		for _, level := range *d.quantiles {
-			if level == nil || *level < 0 || *level > 1 || len(v.Quantiles) == maxQuantiles {
-				return Invalid("metrics.views.quantiles", "it takes at most %d levels, each from 0 to 1", maxQuantiles)
-			}
-			v.Quantiles = append(v.Quantiles, *level)
+		if err := v.fillQuantiles(*d.quantiles); err != nil {
+			return err
 		}
 	}
 	if d.page != nil {
-		if d.page.size < 1 || d.page.size > MaxRows {
-			return Invalid("metrics.views.page.size", "the size must be 1 to %d", MaxRows)
-		}
-		v.Page = &Page{Size: int(d.page.size)}
-		if d.page.cursor != nil {
-			var ok bool
-			if v.Page.Cursor, ok = parseCursor(*d.page.cursor); !ok || v.Page.Cursor.Offset == 0 || int(v.Page.Cursor.Offset) >= entities {
-				return Invalid("metrics.views.page.cursor", "not a cursor of this request")
-			}
+		if err := v.fillPage(*d.page, entities); err != nil {
+			return err
 		}
 	}
 	if v.Bucket == auto {
 		// Every page must have the same bucket, so there the data gets no say.
-		v.Bucket, v.Auto = Minute, v.Page == nil
-		for v.Bucket != Month && (v.ProjectedRows(entities) > MaxRows || v.Page != nil && v.SeriesRows() > v.Page.Size) {
+		v.Auto = v.Page == nil
+		v.Bucket = Minute
+		for v.Bucket != Month && (v.ProjectedRows(entities) > MaxRows || !v.canFit(entities)) {
 			v.Bucket = v.Bucket.Coarser()
 		}
 	}
 	return nil
+}
+
+func (v *View) fillQuantiles(levels []*float64) error {
+	outOfRange := func(level *float64) bool { return level == nil || *level < 0 || *level > 1 }
+	if len(levels) > maxQuantiles || slices.ContainsFunc(levels, outOfRange) {
+		return Invalid("metrics.views.quantiles", "it takes at most %d levels, each from 0 to 1", maxQuantiles)
+	}
+	for _, level := range levels {
+		v.Quantiles = append(v.Quantiles, *level)
+	}
+	return nil
+}
+
+func (v *View) fillPage(d draftPage, entities int) error {
+	if d.size < 1 || d.size > MaxRows {
+		return Invalid("metrics.views.page.size", "the size must be 1 to %d", MaxRows)
+	}
+	v.Page = &Page{Size: int(d.size)}
+	if d.cursor == nil {
+		return nil
+	}
+	cursor, ok := parseCursor(*d.cursor)
+	if !ok || cursor.Offset == 0 || int(cursor.Offset) >= entities {
+		return Invalid("metrics.views.page.cursor", "not a cursor of this request")
+	}
+	v.Page.Cursor = cursor
+	return nil
+}
+
+// canFit reports whether the view may stay within its limit of rows, as far as is known before computing.
+func (v *View) canFit(entities int) bool {
+	if v.Page != nil {
+		return v.SeriesRows() <= v.Page.Size
+	}
+	return v.ProjectedRows(entities) <= MaxRows
 }

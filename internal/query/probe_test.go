@@ -60,7 +60,8 @@ func TestEveryFieldOfAViewChangesItsDigest(t *testing.T) {
 			digests[Compiler{TenantScope: true}.Digest(&change.base)] = true
 		}
 		// A page enters the key beside the digest, so that a cursor can name the view whatever the page.
-		if field.Name != "Page" && len(digests) < max(2, len(change.values)) {
+		// Our SQL does not read what is only relayed.
+		if field.Name != "Page" && field.Name != "Relay" && len(digests) < max(2, len(change.values)) {
 			t.Errorf("%d values of %s give %d digests", len(change.values), field.Name, len(digests))
 		}
 	}

@@ -4,10 +4,10 @@ import (
 	"github.com/metricache/metricache/internal/metric"
 )
 
-// Views returns one of each view that a metric supports, in groups that fit one request each.
-func Views(m *metric.Metric) [][]*metric.View {
+// SampleViews returns one of each view that a metric supports, in groups that fit one request each.
+func SampleViews(m *metric.Metric, tenant string, period metric.Period) [][]*metric.View {
 	view := func(kind metric.Kind, bucket metric.Bucket, dimensions ...string) *metric.View {
-		return &metric.View{Kind: kind, Metric: m, Bucket: bucket, Dimensions: dimensions}
+		return &metric.View{Kind: kind, Tenant: tenant, Metric: m, Period: period, Bucket: bucket, Dimensions: dimensions}
 	}
 	plain := []*metric.View{view(metric.PeriodView, ""), view(metric.TimeseriesView, metric.Week)}
 	if m.CohortKey != "" && m.EntityType == metric.Person {

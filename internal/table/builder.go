@@ -15,8 +15,11 @@ var (
 	ErrCrowded = errors.New("too many populations are being built at once")
 )
 
-// SharedBytes is the memory of all builders that share a count.
-const SharedBytes = 96 << 20
+// Allowance is memory that several builders share.
+type Allowance struct {
+	Limit int64
+	taken atomic.Int64
+}
 
 const (
 	// recordOverhead is what a packed record takes beside its key and payload: an offset and the key's length.
@@ -27,8 +30,8 @@ const (
 
 // Builder collects a view's series in any order. Past a limit it drops them all.
 type Builder struct {
-	// Shared, if set, counts the memory of all builders that share it. It is limited to SharedBytes.
-	Shared *atomic.Int64
+	// Shared, if set, bounds the memory of this builder together with others.
+	Shared *Allowance
 	taken  int64 // this builder's part of Shared
 
 	view              *metric.View
@@ -133,11 +136,11 @@ func (b *Builder) takeShared(bytes int64) error {
 		return nil
 	}
 	b.taken += bytes
-	takenByAll := b.Shared.Add(bytes)
+	takenByAll := b.Shared.taken.Add(bytes)
 	switch {
-	case b.taken > SharedBytes:
+	case b.taken > b.Shared.Limit:
 		return ErrTooBig
-	case takenByAll > SharedBytes:
+	case takenByAll > b.Shared.Limit:
 		return ErrCrowded
 	default:
 		return nil
@@ -149,7 +152,7 @@ func (b *Builder) Release() {
 	b.series = nil
 	b.byName = nil
 	if b.Shared != nil {
-		b.Shared.Add(-b.taken)
+		b.Shared.taken.Add(-b.taken)
 	}
 	b.taken = 0
 }

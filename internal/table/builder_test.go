@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/metricache/metricache/internal/metric"
@@ -71,55 +70,57 @@ func TestFirstFailureStays(t *testing.T) {
 	checkFailure(t, builder, first)
 }
 
-func sharingBuilder(shared *atomic.Int64) *Builder {
+const sharedBytes = 4 << 20
+
+func sharingBuilder(shared *Allowance) *Builder {
 	builder := NewBuilder(periodView, math.MaxInt, math.MaxInt)
 	builder.Shared = shared
 	return builder
 }
 
 func TestReleaseGivesBackOnlyTheBuildersOwnMemory(t *testing.T) {
-	var shared atomic.Int64
+	shared := Allowance{Limit: sharedBytes}
 	first := sharingBuilder(&shared)
 	first.Series(person(1), 0, nil)
-	one := shared.Load()
+	one := shared.taken.Load()
 	second := sharingBuilder(&shared)
 	second.Series(person(2), 0, nil)
-	if one <= 0 || shared.Load() != 2*one {
-		t.Fatalf("one builder takes %d bytes, and two take %d", one, shared.Load())
+	if one <= 0 || shared.taken.Load() != 2*one {
+		t.Fatalf("one builder takes %d bytes, and two take %d", one, shared.taken.Load())
 	}
 	first.Release()
 	first.Release()
-	if shared.Load() != one {
-		t.Errorf("%d bytes are still taken, want %d", shared.Load(), one)
+	if shared.taken.Load() != one {
+		t.Errorf("%d bytes are still taken, want %d", shared.taken.Load(), one)
 	}
 }
 
 func TestBuilderIsCrowdedOutByOthers(t *testing.T) {
-	const others = SharedBytes - 300 // leaves room for one series
-	var shared atomic.Int64
-	shared.Store(others)
+	const others = sharedBytes - 300 // leaves room for one series
+	shared := Allowance{Limit: sharedBytes}
+	shared.taken.Store(others)
 	builder := sharingBuilder(&shared)
 	if builder.Series(person(1), 0, nil) == nil {
 		t.Fatal("the first series did not fit")
 	}
 	builder.Series(person(2), 0, nil)
 	checkFailure(t, builder, ErrCrowded)
-	if shared.Load() != others {
-		t.Errorf("the failed builder kept %d bytes", shared.Load()-others)
+	if shared.taken.Load() != others {
+		t.Errorf("the failed builder kept %d bytes", shared.taken.Load()-others)
 	}
 }
 
 // Trying again later cannot help such a builder, so it must not blame the others.
 func TestBuilderThatAloneOutgrowsSharedMemoryIsTooBig(t *testing.T) {
-	var shared atomic.Int64
+	shared := Allowance{Limit: sharedBytes}
 	builder := sharingBuilder(&shared)
 	group := []string{strings.Repeat("x", 1<<20)}
-	for n := range SharedBytes >> 20 {
+	for n := range sharedBytes >> 20 {
 		builder.Series(person(n), 0, group)
 	}
 	checkFailure(t, builder, ErrTooBig)
-	if shared.Load() != 0 {
-		t.Errorf("the failed builder kept %d bytes", shared.Load())
+	if shared.taken.Load() != 0 {
+		t.Errorf("the failed builder kept %d bytes", shared.taken.Load())
 	}
 }
 

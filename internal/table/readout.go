@@ -28,10 +28,10 @@ const (
 func (r Readout) JSON() ([][]byte, error) {
 	switch r.View.Kind {
 	case metric.PeriodView:
-		return r.eachEntity(r.appendPeriodRow), nil
+		return eachEntity(r.IDs, r.appendPeriodRow), nil
 	case metric.PeerView:
 		peers := peerWriter{readout: r, statistics: map[int][]byte{}}
-		return r.eachEntity(peers.appendRow), nil
+		return eachEntity(r.IDs, peers.appendRow), nil
 	case metric.TopView:
 		return [][]byte{r.top()}, nil
 	case metric.HistogramView:
@@ -43,18 +43,18 @@ func (r Readout) JSON() ([][]byte, error) {
 }
 
 // eachEntity returns what appendRow writes for each id. The rows share one buffer.
-func (r Readout) eachEntity(appendRow func(b []byte, id string) []byte) [][]byte {
+func eachEntity(ids []string, appendRow func(b []byte, id string) []byte) [][]byte {
 	const slack = 16 // by how much a row may be longer than the first
-	rows := make([][]byte, len(r.IDs))
+	rows := make([][]byte, len(ids))
 	var buffer []byte
-	for i, id := range r.IDs {
+	for i, id := range ids {
 		start := len(buffer)
 		buffer = appendRow(buffer, id)
 		if len(buffer) > start {
 			rows[i] = slices.Clip(buffer[start:])
 		}
 		if i == 0 {
-			buffer = slices.Grow(buffer, (len(buffer)+slack)*(len(r.IDs)-1))
+			buffer = slices.Grow(buffer, (len(buffer)+slack)*(len(ids)-1))
 		}
 	}
 	return rows

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -21,6 +22,12 @@ import (
 	"github.com/metricache/metricache/internal/metric"
 )
 
+// The analytics service's routes.
+const (
+	ResultsPath = "/v1/metric-results"
+	ListingPath = "/v1/metric-definitions"
+)
+
 // NewTransport returns a transport that leaves bodies as they are and uses no proxy from the environment.
 func NewTransport() *http.Transport {
 	return &http.Transport{
@@ -32,14 +39,23 @@ func NewTransport() *http.Transport {
 	}
 }
 
-// Client makes bounded requests to the analytics service.
-type Client struct {
+// ClientOptions configures a Client.
+type ClientOptions struct {
 	URL       *url.URL
 	Transport http.RoundTripper
 	Queries   *flow.Fair
 	Timeout   time.Duration
 	MaxBytes  int
 }
+
+// Client makes bounded requests to the analytics service.
+type Client struct {
+	options ClientOptions
+	cors    *corsHeaders
+}
+
+// NewClient returns a Client without waiting for the service.
+func NewClient(o ClientOptions) *Client { return &Client{options: o, cors: newCORSHeaders()} }
 
 // Response is a complete reply.
 type Response struct {
@@ -49,54 +65,65 @@ type Response struct {
 }
 
 // Results posts a metric-results request with the caller's headers, when it is the tenant's turn.
-func (c *Client) Results(ctx context.Context, tenant string, header http.Header, body []byte) (Response, error) {
-	if err := c.Queries.Acquire(ctx, tenant); err != nil {
+func (c *Client) Results(ctx context.Context, caller fragment.Caller, body []byte) (Response, error) {
+	if err := c.options.Queries.Acquire(ctx, caller.Tenant); err != nil {
 		return Response{}, err
 	}
-	defer c.Queries.Release(tenant)
-	return c.Do(ctx, http.MethodPost, "/v1/metric-results", header, body)
+	defer c.options.Queries.Release(caller.Tenant)
+	return c.Do(ctx, http.MethodPost, ResultsPath, caller.Header, body)
+}
+
+// Ping returns nil if the service answers its health route without a server error.
+func (c *Client) Ping(ctx context.Context) error {
+	response, err := c.Do(ctx, http.MethodGet, "/health", nil, nil)
+	if err == nil && response.Status >= http.StatusInternalServerError {
+		return fmt.Errorf("GET /health answered %d", response.Status)
+	}
+	return err
 }
 
 var tracer = otel.Tracer("metricache/upstream")
 
 // Do makes a request that changes nothing. Any error but the end of ctx wraps fragment.ErrUnreachable.
-func (c *Client) Do(parent context.Context, method, path string, header http.Header, body []byte) (Response, error) {
-	ctx, span := tracer.Start(parent, "upstream "+path)
+func (c *Client) Do(ctx context.Context, method, path string, header http.Header, body []byte) (Response, error) {
+	traced, span := tracer.Start(ctx, "upstream "+path)
 	defer span.End()
-	ctx, cancel := context.WithTimeoutCause(ctx, c.Timeout,
-		&metric.LimitError{Limit: fmt.Sprintf("the analytics service ran past the limit of %s (--query-timeout)", c.Timeout)})
+	limit := fmt.Sprintf("the analytics service ran past the limit of %s (--query-timeout)", c.options.Timeout)
+	limited, cancel := context.WithTimeoutCause(traced, c.options.Timeout, &metric.LimitError{Limit: limit})
 	defer cancel()
-	response, err := c.do(ctx, method, path, header, body)
+	response, err := c.roundTrip(limited, method, path, header, body)
 	switch {
 	case err == nil:
+		c.cors.observe(header.Get("Origin"), path, response)
 		return response, nil
-	case parent.Err() != nil:
-		return response, context.Cause(parent)
+	case ctx.Err() != nil:
+		return response, context.Cause(ctx)
+	default:
+		return response, errors.Join(fragment.ErrUnreachable, err, context.Cause(limited))
 	}
-	return response, errors.Join(fragment.ErrUnreachable, err, context.Cause(ctx))
 }
 
-func (c *Client) do(ctx context.Context, method, path string, header http.Header, body []byte) (Response, error) {
-	request, err := http.NewRequestWithContext(ctx, method, c.URL.JoinPath(path).String(), bytes.NewReader(body))
+func (c *Client) roundTrip(ctx context.Context, method, path string, header http.Header, body []byte) (Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.options.URL.JoinPath(path).String(), bytes.NewReader(body))
 	if err != nil {
 		return Response{}, err
 	}
-	for name, values := range header {
-		request.Header[name] = values
-	}
+	maps.Copy(request.Header, header)
 	if body != nil {
 		request.Header.Set("Content-Type", "application/json")
 	}
 	request.Header["Idempotency-Key"] = nil // unsent; lets the transport retry on a connection that was closed while idle
 	otel.GetTextMapPropagator().Inject(ctx, propagation.HeaderCarrier(request.Header))
-	response, err := c.Transport.RoundTrip(request)
+	response, err := c.options.Transport.RoundTrip(request)
 	if err != nil {
 		return Response{}, err
 	}
 	defer response.Body.Close()
-	content, err := io.ReadAll(io.LimitReader(response.Body, int64(c.MaxBytes)+1))
-	if len(content) > c.MaxBytes {
-		err = &metric.LimitError{Limit: fmt.Sprintf("the analytics service's reply is larger than the limit of %d bytes (--max-upstream-bytes)", c.MaxBytes)}
+	most := c.options.MaxBytes
+	content, err := io.ReadAll(io.LimitReader(response.Body, int64(most)+1))
+	if len(content) > most {
+		limit := fmt.Sprintf("the analytics service's reply is larger than the limit of %d bytes (--max-upstream-bytes)", most)
+		err = &metric.LimitError{Limit: limit}
 	}
 	return Response{response.StatusCode, response.Header, content}, err
 }

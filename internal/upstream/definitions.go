@@ -1,167 +1,218 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
-	"slices"
-	"strconv"
+	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/maypok86/otter/v2"
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/zeebo/xxh3"
-	"golang.org/x/sync/singleflight"
 
-	"github.com/metricache/metricache/internal/metric"
+	"github.com/metricache/metricache/cache"
+	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/internal/flow"
 )
 
 const (
-	// A listing is fetched again in the background after refreshAfter, and not used after expireAfter.
+	// A listing is fetched again refreshAfter it arrived. It is used until expireAfter, or until that fetch ends.
 	refreshAfter   = 2 * time.Second
 	expireAfter    = 4 * time.Second
-	listingTimeout = 5 * time.Second
+	listingTimeout = 10 * time.Second
+	// followFor is how long after a tenant's last request its listing is kept fresh.
+	followFor = 10 * time.Minute
+
+	// A request that has no listing to go by waits until the fetch is this old, and then goes to the upstream whole.
+	firstPatience = 2 * time.Second
+	idlePatience  = 250 * time.Millisecond
 )
 
-// Options configures an Upstream.
-type Options struct {
+// ErrNoListing says that a tenant's definitions are not known right now.
+var ErrNoListing = errors.New("the upstream's metric definitions are unavailable")
+
+// DefinitionsOptions configures Definitions.
+type DefinitionsOptions struct {
 	Client  *Client
-	Base    func() *metric.Catalog // our own catalog
-	Signals Signals
-	// Scope is equal for replicas that compute alike, and so share what they distrust.
-	Scope string
-	// Extended says that the warehouse computes, so that we can serve metrics which the upstream cannot have.
-	Extended bool
-	// Strict reads the signals on every request. Otherwise SawSignals must bring them.
-	Strict   bool
-	Log      *slog.Logger
-	Registry prometheus.Registerer
+	Signals *cache.Signals
+	// Strict reads the signals for every request, so that a write through another replica shows at once.
+	Strict bool
+	Log    *slog.Logger
 }
 
-// Upstream is the analytics service as an origin and as the authority on definitions.
-type Upstream struct {
-	Options
-	listings *otter.Cache[string, *listing] // by tenant
-	fetches  singleflight.Group
-	news     news
+// Definitions follows each tenant's listing.
+type Definitions struct {
+	options DefinitionsOptions
+	mu      sync.Mutex // guards each followed
+	tenants *otter.Cache[string, *followed]
 }
 
-// listing is what one tenant's definitions make of our catalog.
-type listing struct {
-	catalog *metric.Catalog // nil if the fetch failed
-	fetched time.Time
-	inputs  inputs
-	body    xxh3.Uint128
+// followed is what is known of one tenant's listing.
+type followed struct {
+	tenant string
+	header http.Header // the latest caller's, to fetch with; nil once the service has refused it
+	used   time.Time
+
+	listing *Listing // nil if there is none to go by
+	arrived time.Time
+	written int64  // the stamp of the last write before it was fetched
+	fetch   *fetch // the latest, if it is still under way
 }
 
-// inputs is all that a listing depends on, beside the upstream's reply.
-type inputs struct {
-	base       *metric.Catalog
-	written    string
-	distrusted int
+type fetch struct {
+	began   time.Time
+	written int64
+	done    chan struct{}
 }
 
-// New returns an Upstream without waiting for the service.
-func New(o Options) *Upstream {
-	u := &Upstream{Options: o, listings: otter.Must(&otter.Options[string, *listing]{MaximumSize: 512})}
-	promauto.With(o.Registry).NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "metricache_distrusted_metrics", Help: "Metrics that disagreed with the upstream and are forwarded from then on.",
-	}, func() float64 { return float64(len(u.news.distrustedKeys())) })
-	return u
+// NewDefinitions returns Definitions without waiting for the service. Run its Follow.
+func NewDefinitions(o DefinitionsOptions) *Definitions {
+	return &Definitions{options: o, tenants: otter.Must(&otter.Options[string, *followed]{MaximumSize: 512})}
 }
 
-var errNoListing = errors.New("the upstream's metric definitions are unavailable")
-
-// Catalog returns the part of our catalog that the upstream, too, serves to this tenant as built in, with its labels.
-func (u *Upstream) Catalog(ctx context.Context, tenant string, header http.Header) (*metric.Catalog, error) {
-	if u.Strict {
-		u.readSignals(ctx)
+// Listing returns the caller's tenant's. It is the same value for as long as the definitions do not change.
+func (d *Definitions) Listing(ctx context.Context, caller fragment.Caller) (*Listing, error) {
+	if d.options.Strict {
+		_ = d.options.Signals.Sync(ctx) // without Redis, others' writes show when the listing is next fetched
 	}
-	now := inputs{u.Base(), u.news.writeStamp(), len(u.news.distrustedKeys())}
-	known, _ := u.listings.GetIfPresent(tenant)
-	// A failure is retried in the background, so that a route that hangs stalls only the first requests.
-	usable := known != nil && known.inputs == now && (known.catalog == nil || time.Since(known.fetched) < expireAfter)
-	if !usable || time.Since(known.fetched) > refreshAfter {
-		fetch := u.fetches.DoChan(fmt.Sprintf("%s %p %s %d", tenant, now.base, now.written, now.distrusted), func() (any, error) {
-			return u.fetch(context.WithoutCancel(ctx), tenant, header, now, known), nil
-		})
-		if !usable {
-			select {
-			case result := <-fetch:
-				known = result.Val.(*listing)
-			case <-ctx.Done():
-				return nil, context.Cause(ctx)
-			}
-		}
-	}
-	if known.catalog == nil {
-		return nil, errNoListing
-	}
-	return known.catalog, nil
+	return d.current(ctx, caller)
 }
 
-func (u *Upstream) fetch(ctx context.Context, tenant string, header http.Header, now inputs, old *listing) *listing {
-	ctx, cancel := context.WithTimeout(ctx, listingTimeout)
+var noListing = &Listing{Absent: true}
+
+// Last returns a tenant's listing however old it is. If there is none, it is Absent.
+func (d *Definitions) Last(tenant string) *Listing {
+	f, known := d.tenants.GetIfPresent(tenant)
+	if !known {
+		return noListing
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return cmp.Or(f.listing, noListing)
+}
+
+func (d *Definitions) current(ctx context.Context, caller fragment.Caller) (*Listing, error) {
+	written := d.options.Signals.Latest().Of(writtenSignal)
+	f, _ := d.tenants.ComputeIfAbsent(caller.Tenant, func() (*followed, bool) { return &followed{tenant: caller.Tenant}, false })
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if caller.Header != nil {
+		f.header = caller.Header
+		f.used = time.Now()
+	}
+	if !f.settled(written) && f.header != nil {
+		d.awaitFetch(ctx, f, written)
+	}
+	if !f.settled(written) || f.listing == nil {
+		return nil, ErrNoListing
+	}
+	return f.listing, nil
+}
+
+// settled reports whether a request can go by the last fetch. One that failed
+// is tried again in the background, so a route that hangs stalls no request.
+func (f *followed) settled(written int64) bool {
+	if f.arrived.IsZero() || f.written < written {
+		return false
+	}
+	refreshedInTime := f.fetch != nil && f.fetch.began.Sub(f.arrived) < expireAfter
+	return time.Since(f.arrived) < expireAfter || refreshedInTime
+}
+
+// awaitFetch waits a while for a listing that is newer than the last write. It lets go of mu meanwhile.
+func (d *Definitions) awaitFetch(ctx context.Context, f *followed, written int64) {
+	patience := firstPatience
+	if f.listing != nil && f.written >= written {
+		patience = idlePatience
+	}
+	if f.fetch == nil || f.fetch.written < written {
+		d.startFetch(f, written)
+	}
+	fetch := f.fetch
+	d.mu.Unlock()
+	defer d.mu.Lock()
+	ctx, cancel := context.WithDeadline(ctx, fetch.began.Add(patience))
 	defer cancel()
-	l := &listing{fetched: time.Now(), inputs: now}
-	response, err := u.Client.Do(ctx, http.MethodGet, "/v1/metric-definitions", header, nil)
-	if response.Status == http.StatusUnauthorized || response.Status == http.StatusForbidden {
-		return l // a word on this caller, not on the tenant
-	}
-	if err == nil {
-		l.body = xxh3.Hash128(response.Body)
-		if old != nil && old.catalog != nil && old.body == l.body && old.inputs.base == now.base && old.inputs.distrusted == now.distrusted {
-			l.catalog = old.catalog
-		} else {
-			l.catalog, err = narrow(now.base, response, u.news.distrustedKeys(), u.Extended)
-		}
-	}
-	if err != nil {
-		if l.fetched = time.Now(); old == nil || old.catalog != nil {
-			u.Log.Warn("forwarding a tenant's requests whole: its metric definitions are unavailable", "tenant", tenant, "error", err)
-		}
-	}
-	u.listings.Set(tenant, l)
-	return l
+	_ = flow.Wait(ctx, fetch.done)
 }
 
-// narrow applies a listing to our catalog.
-func narrow(base *metric.Catalog, response Response, distrusted []string, extended bool) (*metric.Catalog, error) {
-	var listed metric.Listing
-	noRoute := response.Status == http.StatusNotFound // an older service
-	if !noRoute && (response.Status != http.StatusOK || json.Unmarshal(response.Body, &listed) != nil || listed.Metrics == nil) {
-		return nil, errors.New("it answered " + strconv.Itoa(response.Status) + " and no listing")
+// startFetch fetches a tenant's listing in the background. The caller holds mu.
+func (d *Definitions) startFetch(f *followed, written int64) {
+	started := &fetch{began: time.Now(), written: written, done: make(chan struct{})}
+	f.fetch = started
+	header := f.header
+	go func() {
+		defer close(started.done)
+		var listing *Listing
+		err := flow.Protect(func() (err error) {
+			listing, err = d.download(header)
+			return err
+		})
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if f.fetch == started {
+			f.fetch = nil
+		}
+		if errors.Is(err, errRefused) { // a word on that caller, not on the tenant
+			if f.header.Get("Authorization") == header.Get("Authorization") {
+				f.header = nil
+			}
+		} else if written >= f.written {
+			d.record(f, listing, written, err)
+		}
+	}()
+}
+
+var errRefused = errors.New("the upstream refused the credentials")
+
+func (d *Definitions) download(header http.Header) (*Listing, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), listingTimeout)
+	defer cancel()
+	response, err := d.options.Client.Do(ctx, http.MethodGet, ListingPath, header, nil)
+	if err != nil {
+		return nil, err
 	}
-	disabled, foreign := map[string]bool{}, slices.Clone(distrusted)
-	catalog := &metric.Catalog{Metrics: map[string]*metric.Metric{}, Foreign: func(key string) bool { return !disabled[key] }}
-	for key, m := range base.Metrics {
-		if m.Computation.Extended() && !extended {
-			foreign = append(foreign, key)
-		} else if noRoute || m.Computation.Extended() {
-			catalog.Metrics[key] = m
+	if response.Status == http.StatusUnauthorized || response.Status == http.StatusForbidden {
+		return nil, errRefused
+	}
+	return parseListing(response)
+}
+
+func (d *Definitions) record(f *followed, listing *Listing, written int64, err error) {
+	stillGood := f.listing != nil && f.written == written && time.Since(f.arrived) < expireAfter
+	if err != nil && stillGood {
+		return
+	}
+	if err != nil && (f.listing != nil || f.arrived.IsZero()) {
+		d.options.Log.Warn("forwarding a tenant's requests whole: its metric definitions are unavailable",
+			"tenant", f.tenant, "error", err)
+	}
+	if listing == nil || f.listing == nil || !listing.equal(f.listing) {
+		f.listing = listing
+	}
+	f.arrived = time.Now()
+	f.written = written
+}
+
+// Follow fetches the listings of active tenants ahead of their requests, until ctx ends.
+func (d *Definitions) Follow(ctx context.Context) {
+	for ; ctx.Err() == nil; flow.Sleep(ctx, refreshAfter/4) {
+		written := d.options.Signals.Latest().Of(writtenSignal)
+		for f := range d.tenants.Values() {
+			d.refresh(f, written)
 		}
 	}
-	for _, d := range listed.Metrics {
-		ours := base.Metrics[d.Key]
-		disabled[d.Key] = disabled[d.Key] || !d.Enabled || d.SchemaStatus == "error"
-		if ours == nil || disabled[d.Key] || d.Origin != "builtin" || d.EntityType != ours.EntityType {
-			foreign = append(foreign, d.Key)
-			continue
-		}
-		if d.Drilldown.Kind() == 'n' {
-			d.Drilldown = nil
-		}
-		m := ours.WithLabels(d.Labels)
-		m.Listed = true
-		m.Dimensions = slices.DeleteFunc(slices.Clone(m.Dimensions), func(name string) bool { return !slices.Contains(d.Dimensions, name) })
-		catalog.Metrics[d.Key] = m
+}
+
+func (d *Definitions) refresh(f *followed, written int64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if time.Since(f.used) > followFor {
+		f.header = nil
 	}
-	for _, key := range foreign {
-		delete(catalog.Metrics, key)
+	due := time.Since(f.arrived) >= refreshAfter || f.written < written
+	if due && f.fetch == nil && f.header != nil {
+		d.startFetch(f, written)
 	}
-	return catalog, nil
 }

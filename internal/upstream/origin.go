@@ -1,171 +1,190 @@
 package upstream
 
 import (
-	"cmp"
+	"bytes"
 	"context"
-	"errors"
-	"fmt"
+	"crypto/sha256"
+	"maps"
 	"net/http"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
+	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/internal/flow"
 	"github.com/metricache/metricache/internal/metric"
 )
 
-// narrowed is a request for some of a caller's entities, metrics and views.
-type narrowed struct {
-	ids     []string
-	metrics []narrowedMetric
-	private bool
-	err     error
+// Options configures an Origin.
+type Options struct {
+	Client      *Client
+	Definitions *Definitions
 }
 
-type narrowedMetric struct {
-	index int // in the caller's request
-	views []*metric.View
-	wants []int // for each view, its index in the call
+// Origin is a fragment.Origin.
+type Origin struct {
+	options Options
 }
 
-// Compute implements fragment.Origin. It sends at most two requests: one for
-// the views that need all of the caller's entities, and one for the rest.
-func (u *Upstream) Compute(ctx context.Context, call fragment.Call) (fragment.Computed, error) {
-	request := call.Request
+// NewOrigin returns an Origin.
+func NewOrigin(o Options) *Origin { return &Origin{options: o} }
+
+// Probe names what the upstream computes for a view: the request for it alone, and those for
+// its company. They hold callers' text, hence SHA-256; xxh3 does not resist chosen collisions.
+func Probe(view *metric.View, company []*metric.View) epoch.Digest {
+	if view.Kind == metric.AbsenceView { // it is the same beside any metric
+		view = &metric.View{Kind: view.Kind, Metric: &metric.Metric{}, Period: view.Period, Relay: view.Relay}
+	}
+	others := make([][]byte, len(company))
+	for i, other := range company {
+		others[i] = metric.RequestFor(nil, other).Body()
+	}
+	slices.SortFunc(others, bytes.Compare)
+	sum := sha256.Sum256(append(metric.RequestFor(nil, view).Body(), bytes.Join(others, nil)...))
+	return epoch.Digest(sum[:16])
+}
+
+// call is one request to the upstream, and the wants that it answers.
+type call struct {
+	request *metric.Request
+	wants   []*fragment.Want
+}
+
+// Load sends at most two requests: one for the views that need all of the caller's entities, and one for the rest.
+func (o *Origin) Load(ctx context.Context, batch fragment.Batch) map[*fragment.Want]fragment.Result {
+	mark := o.options.Definitions.Mark()
+	results := make(map[*fragment.Want]fragment.Result, len(batch.Wants))
+	var mu sync.Mutex
+	var calls sync.WaitGroup
+	for _, c := range narrow(batch.Request, batch.Wants) {
+		calls.Go(func() {
+			var answered map[*fragment.Want]fragment.Result
+			err := flow.Protect(func() (err error) {
+				answered, err = o.ask(ctx, batch, c)
+				return err
+			})
+			if err != nil {
+				answered = fragment.FailAll(c.wants, err)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			maps.Copy(results, answered)
+		})
+	}
+	calls.Wait()
+	if batch.Purpose != fragment.ForReply {
+		o.keepShadowedPrivate(ctx, mark, batch, results)
+	}
+	return results
+}
+
+// keepShadowedPrivate keeps the rows of a custom metric that was made meanwhile from being stored as the built-in's.
+func (o *Origin) keepShadowedPrivate(
+	ctx context.Context, mark Mark, batch fragment.Batch, results map[*fragment.Want]fragment.Result,
+) {
+	var keys []string
+	for _, want := range batch.Wants {
+		if view := want.Route.View; !view.Opaque() {
+			for _, m := range view.Metrics() {
+				keys = append(keys, m.Key)
+			}
+		}
+	}
+	if o.options.Definitions.BuiltInSince(ctx, mark, batch.Caller, keys) {
+		return
+	}
+	for want, result := range results {
+		result.Private = true
+		results[want] = result
+	}
+}
+
+// narrow puts wants into the smallest requests that answer them.
+func narrow(request *metric.Request, wants []*fragment.Want) []call {
 	missing := map[string]bool{}
-	for _, want := range call.Wants {
+	for _, want := range wants {
 		if len(want.IDs) < len(request.IDs) {
 			for _, id := range want.IDs {
 				missing[id] = true
 			}
 		}
 	}
-	all := &narrowed{ids: request.IDs}
-	some := &narrowed{ids: slices.DeleteFunc(slices.Clone(request.IDs), func(id string) bool { return !missing[id] })}
-	for i, want := range call.Wants {
-		n := some
-		if len(want.IDs) == len(request.IDs) || len(some.ids) == len(request.IDs) {
-			n = all
+	someIDs := slices.DeleteFunc(slices.Clone(request.IDs), func(id string) bool { return !missing[id] })
+	var all, some []*fragment.Want
+	for _, want := range wants {
+		if len(want.IDs) == len(request.IDs) || len(someIDs) == len(request.IDs) {
+			all = append(all, want)
+		} else {
+			some = append(some, want)
 		}
-		index := slices.IndexFunc(request.Metrics, func(s metric.Selection) bool { return s.Metric == want.View.Metric })
-		if len(n.metrics) == 0 || n.metrics[len(n.metrics)-1].index != index {
-			n.metrics = append(n.metrics, narrowedMetric{index: index})
-		}
-		m := &n.metrics[len(n.metrics)-1]
-		m.views, m.wants = append(m.views, want.View), append(m.wants, i)
 	}
-	computed := fragment.Computed{Fragments: make([][]fragment.Fragment, len(call.Wants))}
-	var both sync.WaitGroup
-	if len(some.metrics) > 0 {
-		both.Go(func() { some.err = u.compute(ctx, call, some, computed.Fragments) })
+	// Every reply brings the absences along, so they need no request of their own.
+	if len(all) > 0 && len(some) == 1 && some[0].Route.View.Kind == metric.AbsenceView {
+		all = append(all, some[0])
+		some = nil
 	}
-	if len(all.metrics) > 0 {
-		all.err = u.compute(ctx, call, all, computed.Fragments)
+	var calls []call
+	if len(all) > 0 {
+		calls = append(calls, call{metric.RequestFor(request.IDs, viewsFor(all, request.Views())...), all})
 	}
-	both.Wait()
-	if err := cmp.Or(all.err, some.err); err != nil {
-		return computed, err
+	if len(some) > 0 {
+		calls = append(calls, call{metric.RequestFor(someIDs, viewsFor(some, request.Views())...), some})
 	}
-	keys := make([]string, len(call.Wants))
-	for i, want := range call.Wants {
-		keys[i] = want.View.Metric.Key
-	}
-	// A custom metric made meanwhile must not have its rows stored as the built-in's.
-	computed.Private = all.private || some.private || call.Epochs != nil && !u.builtIn(ctx, request.Tenant, call.Header, keys...)
-	return computed, nil
+	return calls
 }
 
-func (u *Upstream) compute(ctx context.Context, call fragment.Call, n *narrowed, into [][]fragment.Fragment) error {
-	response, err := u.ask(ctx, call.Request, call.Header, n)
-	if err != nil {
-		return err
-	}
-	control := strings.ToLower(strings.Join(response.Header["Cache-Control"], ","))
-	n.private = strings.Contains(control, "no-store") || strings.Contains(control, "private") || strings.Contains(control, "no-cache")
-	err = split(response.Body, call, n, into)
-	if drift, ok := errors.AsType[*driftError](err); ok {
-		u.Distrust(ctx, call.Request.Tenant, call.Header, drift.key, drift.Error())
-	}
-	if err != nil {
-		return fmt.Errorf("%w: %w", fragment.ErrForward, err)
-	}
-	return nil
-}
-
-// Foreign returns the results of the metrics that only the upstream can answer, in order.
-func (u *Upstream) Foreign(ctx context.Context, request *metric.Request, header http.Header) ([]jsontext.Value, error) {
-	n := &narrowed{ids: request.IDs}
-	for i, selection := range request.Metrics {
-		if selection.Metric == nil {
-			n.metrics = append(n.metrics, narrowedMetric{index: i})
+// viewsFor returns those of candidates that are wanted, or are the company of one that is.
+func viewsFor(wants []*fragment.Want, candidates []*metric.View) []*metric.View {
+	needed := map[*metric.View]bool{}
+	for _, want := range wants {
+		needed[want.Route.View] = true
+		for _, view := range want.Route.Company {
+			needed[view] = true
 		}
 	}
-	response, err := u.ask(ctx, request, header, n)
+	views := slices.DeleteFunc(slices.Clone(candidates), func(view *metric.View) bool { return !needed[view] })
+	if len(views) == 0 { // only the absences are wanted, and the cheapest view brings those
+		return []*metric.View{wants[0].Route.View.As(metric.PeriodView)}
+	}
+	return views
+}
+
+// ask makes one call for a caller, and cuts the reply into the fragments of its wants.
+func (o *Origin) ask(ctx context.Context, batch fragment.Batch, c call) (map[*fragment.Want]fragment.Result, error) {
+	response, err := o.options.Client.Results(ctx, batch.Caller, c.request.Body())
 	if err != nil {
 		return nil, err
 	}
-	// Members beside the results could not be merged, so they send the request on whole.
-	var reply struct {
-		Metrics []jsontext.Value `json:"metrics"`
+	if response.Status != http.StatusOK {
+		return nil, verdictOf(response, c.request, batch.Request)
 	}
-	if json.Unmarshal(response.Body, &reply, json.RejectUnknownMembers(true)) != nil || len(reply.Metrics) != len(n.metrics) {
-		return nil, fragment.ErrForward
+	reply, err := split(response, c.request, batch.HasAbsences)
+	if err != nil {
+		return nil, err
 	}
-	for i, result := range reply.Metrics {
-		var head struct {
-			Key string `json:"metric_key"`
-		}
-		if json.Unmarshal(result, &head) != nil || head.Key != request.Metrics[n.metrics[i].index].Key {
-			return nil, fragment.ErrForward
-		}
+	sawEveryone := len(c.request.IDs) == len(batch.Request.IDs) && batch.Caller.Header.Get("Authorization") != ""
+	results := make(map[*fragment.Want]fragment.Result, len(c.wants))
+	for _, want := range c.wants {
+		result := reply.partFor(want.Route.View).resultFor(want)
+		result.Private = result.Private || reply.private
+		result.Authorized = sawEveryone
+		results[want] = result
 	}
-	return reply.Metrics, nil
+	return results, nil
 }
 
-var viewField = regexp.MustCompile(`metrics\[(\d+)\](?:\.views\[(\d+)\])?`)
-
-// ask sends a narrowed request. A status other than 200 is a *fragment.Verdict,
-// whose positions are counted in the caller's request.
-func (u *Upstream) ask(ctx context.Context, request *metric.Request, header http.Header, n *narrowed) (Response, error) {
-	body := metric.Body{Entity: request.Entity(n.ids), Period: request.Period.Span()}
-	for _, m := range n.metrics {
-		if m.views == nil {
-			body.Metrics = append(body.Metrics, request.Metrics[m.index].Foreign)
-		} else {
-			body.Metrics = append(body.Metrics, metric.Ask(m.views...))
-		}
+func (p *part) resultFor(want *fragment.Want) fragment.Result {
+	view := want.Route.View
+	wrapping := fragment.Wrapping{Envelope: p.envelope.Encode(), Expires: p.expires}
+	switch {
+	case p.failed:
+		return fragment.Result{Substitute: fragment.JSON(p.whole, wrapping)}
+	case !view.PerEntity():
+		return fragment.Result{Whole: fragment.JSON(p.whole, wrapping), Private: view.Opaque()}
 	}
-	response, err := u.Client.Results(ctx, request.Tenant, header, metric.Marshal(body))
-	if err != nil || response.Status == http.StatusOK {
-		return response, err
+	byEntity := make(map[string]fragment.Fragment, len(want.IDs))
+	for _, id := range want.IDs {
+		byEntity[id] = fragment.JSON(bytes.Join(p.entities[id].rows, nil), wrapping) // there is one row at most
 	}
-	if response.Status < http.StatusBadRequest {
-		return response, fmt.Errorf("%w: its status is %d", fragment.ErrForward, response.Status)
-	}
-	verdict := &fragment.Verdict{Status: response.Status, Header: http.Header{}}
-	for _, name := range [...]string{"Content-Type", "Retry-After", "Www-Authenticate", "X-Request-Id", "X-Correlation-Id"} {
-		verdict.Header[name] = response.Header[name]
-	}
-	verdict.Body = viewField.ReplaceAllFunc(response.Body, func(field []byte) []byte {
-		match := viewField.FindSubmatch(field)
-		i, err := strconv.Atoi(string(match[1]))
-		if err != nil || i >= len(n.metrics) {
-			return field
-		}
-		m := n.metrics[i]
-		j, err := strconv.Atoi(string(match[2]))
-		if err != nil {
-			return fmt.Appendf(nil, "metrics[%d]", m.index)
-		}
-		if j < len(m.views) {
-			j = slices.Index(request.Metrics[m.index].Views, m.views[j])
-		}
-		return fmt.Appendf(nil, "metrics[%d].views[%d]", m.index, j)
-	})
-	return response, verdict
+	return fragment.Result{ByEntity: byEntity, Private: p.doubtful}
 }

@@ -4,8 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -14,16 +15,17 @@ import (
 	"github.com/metricache/metricache/internal/metric"
 )
 
-// The upstream's reply. Each Rest holds the members that we do not know.
+// The upstream's reply as JSON spells it. Each Rest holds the members that we do not know.
 type (
-	reply struct {
-		Metrics []result       `json:"metrics"`
-		Rest    jsontext.Value `json:",embed"`
+	replyJSON struct {
+		Metrics  []jsontext.Value `json:"metrics"`
+		Absences jsontext.Value   `json:"absence_context"`
+		Rest     jsontext.Value   `json:",embed"`
 	}
-	result struct {
+	resultJSON struct {
 		Key string `json:"metric_key"`
 		metric.Labels
-		metric.Computation
+		computationJSON
 		Views     []jsontext.Value `json:"views"`
 		Selection struct {
 			Key     string          `json:"metric_key"`
@@ -32,131 +34,174 @@ type (
 			Filters []metric.Filter `json:"filters"`
 			Rest    jsontext.Value  `json:",embed"`
 		} `json:"selection"`
-		Rest map[string]jsontext.Value `json:",embed"`
+		Rest jsontext.Value `json:",embed"`
 	}
-	view struct {
-		Kind       metric.Kind      `json:"view"`
-		Bucket     metric.Bucket    `json:"bucket"`
-		Dimensions []string         `json:"dimensions"`
-		Values     []jsontext.Value `json:"values"`
-		Series     []jsontext.Value `json:"series"`
-		Rest       jsontext.Value   `json:",embed"`
-	}
-	row struct {
-		ID     string     `json:"entity_id"`
-		Value  *float64   `json:"value"`
-		N      *int       `json:"n"`
-		Points []struct{} `json:"points"`
-		Bins   []struct{} `json:"bins"`
+	computationJSON struct {
+		Aggregate metric.Aggregate `json:"computation,omitzero"`
+		Scale     jsontext.Value   `json:"scale,omitzero"`
+		Level     jsontext.Value   `json:"level,omitzero"`
+		Q         jsontext.Value   `json:"q,omitzero"`
 	}
 )
 
-// driftError says that the upstream computes a metric in another way than our catalog says.
-type driftError struct{ key string }
-
-func (e *driftError) Error() string { return "its computation differs from the catalog's" }
-
-// split checks that body holds exactly what n asked, and cuts it into the fragments of n's wants.
-func split(body []byte, call fragment.Call, n *narrowed, into [][]fragment.Fragment) error {
-	var r reply
-	if json.Unmarshal(body, &r) != nil { // its error can quote people's data
-		return errors.New("it is not a metric-results document")
-	}
-	if len(r.Metrics) != len(n.metrics) {
-		return errors.New("it has another number of metrics")
-	}
-	asked := fragment.EntitiesDigest(n.ids)
-	for i, m := range n.metrics {
-		got, selection := r.Metrics[i], call.Request.Metrics[m.index]
-		if got.Key != selection.Key || len(got.Views) != len(m.views) || got.Selection.Period != call.Request.Period.Span() ||
-			!bytes.Equal(metric.Marshal(got.Selection.Entity), metric.Marshal(call.Request.Entity(n.ids))) ||
-			!bytes.Equal(metric.Marshal(got.Selection.Filters), metric.Marshal(selection.Filters)) {
-			return fmt.Errorf("its result for %s is for another request", selection.Key)
-		}
-		if !bytes.Equal(metric.Marshal(got.Computation), metric.Marshal(selection.Metric.Computation)) {
-			return &driftError{selection.Key}
-		}
-		extras := fragment.Extras{Asked: asked, Reply: r.Rest, Metric: got.unknown(selection.Metric), Selection: got.Selection.Rest}
-		for j, raw := range got.Views {
-			var err error
-			want := call.Wants[m.wants[j]]
-			if into[m.wants[j]], err = splitView(raw, want.View, n.ids, want.IDs, extras); err != nil {
-				return fmt.Errorf("the %s view of %s: %w", want.View.Kind, selection.Key, err)
-			}
-		}
-	}
-	return nil
+// reply is an upstream's reply, cut into a part for each view that was asked.
+type reply struct {
+	parts    map[*metric.View]*part
+	absences *part
+	// private says that none of it may be stored.
+	private bool
 }
 
-// unknown returns the result's members that the metric's head does not supply.
-func (r result) unknown(m *metric.Metric) jsontext.Value {
-	members := map[string]jsontext.Value{}
-	maps.Copy(members, r.Rest)
-	if len(r.Drilldown) > 0 && r.Drilldown.Kind() != 'n' && !m.Listed {
-		members["drilldown"] = r.Drilldown
-	}
-	if len(members) == 0 {
-		return nil
-	}
-	encoded, _ := json.Marshal(members, json.Deterministic(true)) // they were just decoded
-	return encoded
+// part is one view's share of a reply.
+type part struct {
+	whole     jsontext.Value
+	entities  map[string]entityRows // empty if the view is pooled, opaque or failed
+	envelope  fragment.Envelope
+	aggregate metric.Aggregate
+	// others holds the view's members that we do not know.
+	others jsontext.Value
+
+	// failed says that whole is an error or not_ready view.
+	failed bool
+	// doubtful says that the part may stand for a failure, and expires when to stop trusting one that may.
+	doubtful bool
+	expires  time.Time
 }
 
-func splitView(raw jsontext.Value, asked *metric.View, askedIDs, wantedIDs []string, extras fragment.Extras) ([]fragment.Fragment, error) {
-	var got view
-	if json.Unmarshal(raw, &got) != nil || got.Kind != asked.Kind || got.Bucket != asked.Bucket ||
-		asked.Kind == metric.BreakdownView && !slices.Equal(got.Dimensions, asked.Dimensions) {
-		return nil, errors.New("it is another view")
+func (r *reply) partFor(view *metric.View) *part {
+	if view.Kind == metric.AbsenceView {
+		return r.absences
 	}
-	items := got.Values
-	if asked.Kind == metric.TimeseriesView {
-		items = got.Series
-	}
-	rows, err := rowsByEntity(items, asked, askedIDs)
+	return r.parts[view]
+}
+
+// split checks that a response holds exactly what was asked, and cuts it up. Its error wraps fragment.ErrOddReply.
+// It never quotes the reply, which is people's data.
+func split(response Response, request *metric.Request, hasAbsences bool) (*reply, error) {
+	r, err := splitBody(response.Body, request, hasAbsences)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", fragment.ErrOddReply, err)
 	}
-	if asked.PerEntity() {
-		extras.View = got.Rest
+	control := strings.ToLower(strings.Join(response.Header["Cache-Control"], ","))
+	for _, directive := range []string{"no-store", "private", "no-cache"} {
+		r.private = r.private || strings.Contains(control, directive)
 	}
-	var around *fragment.Extras
-	if len(extras.Reply)+len(extras.Metric)+len(extras.Selection)+len(extras.View) > 0 {
-		around = &extras
-	}
-	if !asked.PerEntity() {
-		return []fragment.Fragment{fragment.Result(raw, around)}, nil
-	}
-	fragments := make([]fragment.Fragment, len(wantedIDs))
-	for i, id := range wantedIDs {
-		fragments[i] = fragment.Result(rows[id], around)
-	}
-	return fragments, nil
+	return r, nil
 }
 
-// rowsByEntity checks that the rows are whole and belong to ids, and that
-// everyone who must have exactly one has it.
-func rowsByEntity(items []jsontext.Value, v *metric.View, ids []string) (map[string]jsontext.Value, error) {
-	if items == nil {
-		return nil, errors.New("it has no rows")
+func splitBody(body []byte, request *metric.Request, hasAbsences bool) (*reply, error) {
+	var spelled replyJSON
+	if json.Unmarshal(body, &spelled) != nil {
+		return nil, errors.New("it is not a metric-results document")
 	}
-	rows := make(map[string]jsontext.Value, len(ids))
-	for _, id := range ids {
-		rows[id] = nil
+	if len(spelled.Metrics) != len(request.Metrics) {
+		return nil, errors.New("it has another number of metrics")
 	}
-	oneEach := len(v.Dimensions) == 0
-	for _, item := range items {
-		var r row
-		if json.Unmarshal(item, &r) != nil || v.Kind == metric.PeerView && r.N == nil || v.Kind == metric.HistogramView && r.Bins == nil ||
-			v.Kind == metric.TimeseriesView && len(r.Points) != v.Period.CountBuckets(v.Bucket) {
-			return nil, errors.New("a row is malformed")
+	r := &reply{parts: map[*metric.View]*part{}}
+	if spelled.Absences != nil && !hasAbsences {
+		// Until we know what the absences are read from, those of people pass through and nothing beside them is kept.
+		spelled.Rest = withMember(spelled.Rest, "absence_context", spelled.Absences)
+		r.private = request.EntityType == metric.Person
+	}
+	around := fragment.Envelope{Unknown: fragment.Unknown{Reply: spelled.Rest}}
+	anyFailed := false
+	for i, selection := range request.Metrics {
+		parts, err := splitResult(spelled.Metrics[i], request, selection, around)
+		if err != nil {
+			return nil, fmt.Errorf("its result for %.100s: %w", selection.Metric.Key, err)
 		}
-		if earlier, wanted := rows[r.ID]; !wanted || oneEach && earlier != nil {
-			return nil, errors.New("it has a row that was not asked for")
+		for j, p := range parts {
+			p.noteSource(request.IDs)
+			r.parts[selection.Views[j]] = p
+			anyFailed = anyFailed || p.failed
 		}
-		rows[r.ID] = item
 	}
-	if oneEach && v.Kind != metric.PeerView && len(items) != len(ids) {
-		return nil, errors.New("it leaves an entity out")
+	if !hasAbsences {
+		return r, nil
 	}
-	return rows, nil
+	var err error
+	r.absences, err = splitAbsences(spelled.Absences, request.IDs, around, anyFailed)
+	return r, err
+}
+
+// splitResult returns a part for each of a selection's views. around has what stood around the result.
+func splitResult(raw jsontext.Value, request *metric.Request, selection metric.Selection, around fragment.Envelope) ([]*part, error) {
+	if selection.Foreign() {
+		var head struct {
+			Key string `json:"metric_key"`
+		}
+		if json.Unmarshal(raw, &head) != nil || head.Key != selection.Metric.Key {
+			return nil, errors.New("it is another metric's")
+		}
+		return []*part{{whole: raw, envelope: around}}, nil
+	}
+	var result resultJSON
+	if json.Unmarshal(raw, &result) != nil || !result.answers(request, selection) {
+		return nil, errors.New("it is for another request")
+	}
+	envelope := result.envelope(selection.Metric, around)
+	parts := make([]*part, len(selection.Views))
+	for j, view := range selection.Views {
+		p, err := splitView(result.Views[j], view, request.IDs)
+		if err != nil {
+			return nil, fmt.Errorf("the %s view: %w", view.Kind, err)
+		}
+		p.aggregate = result.Aggregate
+		p.envelope = envelope
+		if view.PerEntity() { // any other view is kept whole, with its members
+			p.envelope.Unknown.View = p.others
+		}
+		parts[j] = p
+	}
+	return parts, nil
+}
+
+func (r *resultJSON) answers(request *metric.Request, selection metric.Selection) bool {
+	sameMetric := r.Key == selection.Metric.Key && len(r.Views) == len(selection.Views)
+	entity := request.Entity()
+	sameEntities := r.Selection.Entity.Type == entity.Type && slices.Equal(r.Selection.Entity.IDs, entity.IDs)
+	sameFilters := bytes.Equal(metric.Marshal(r.Selection.Filters), metric.Marshal(selection.Filters))
+	return sameMetric && sameEntities && sameFilters && r.Selection.Period == request.Period.Span()
+}
+
+// envelope adds the result's members that we could not write from what we know of the metric.
+func (r *resultJSON) envelope(m *metric.Metric, e fragment.Envelope) fragment.Envelope {
+	e.Unknown.Metric = r.Rest
+	e.Unknown.Selection = r.Selection.Rest
+	computation := metric.Marshal(r.computationJSON)
+	if !m.Defined() || metric.Differ("", computation, m.ComputationJSON()) != nil {
+		e.Computation = computation
+	}
+	labels := r.Labels
+	if m.Listed || labels.Drilldown.Kind() == 'n' { // Insight leaves it out of a result when looking it up fails
+		labels.Drilldown = m.Labels.Drilldown
+	}
+	if spelled := metric.Marshal(labels); !bytes.Equal(spelled, metric.Marshal(m.Labels)) {
+		e.Labels = spelled
+		e.Listed = fragment.LabelsDigest(m)
+	}
+	return e
+}
+
+// noteSource says in the envelope which request its unknown members came with.
+func (p *part) noteSource(ids []string) {
+	if p.envelope.Unknown.IsZero() {
+		return
+	}
+	p.envelope.Source = fragment.Source{
+		Entities: fragment.EntitiesDigest(ids), Count: len(ids), Named: namesAny(metric.Marshal(p.envelope.Unknown), ids),
+	}
+}
+
+func namesAny(text []byte, ids []string) bool {
+	return slices.ContainsFunc(ids, func(id string) bool { return bytes.Contains(text, []byte(id)) })
+}
+
+// withMember adds a member to a JSON object, which may be empty or nil.
+func withMember(object jsontext.Value, name string, value jsontext.Value) jsontext.Value {
+	member := slices.Concat(metric.Marshal(name), []byte(":"), value, []byte("}"))
+	if len(object) <= len("{}") {
+		return slices.Concat([]byte("{"), member)
+	}
+	return slices.Concat(metric.OpenObject(object), []byte(","), member)
 }

@@ -2,84 +2,76 @@
 // use, and the dashboard's rolling windows.
 //
 // Every replica runs it. Each population is still computed by one of them,
-// because building goes through the same lease and the same Redis as a miss.
+// because building goes through a lease and through Redis, as a miss does.
 package warm
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/fragment"
 	"github.com/metricache/metricache/internal/flow"
-	"github.com/metricache/metricache/internal/metric"
 )
 
 const (
 	// Epochs are looked at this often: while something waits to be built, otherwise, and when nobody reads.
-	busyPoll, poll, quietPoll = time.Second, 4 * time.Second, time.Minute
-	quietAfter                = 10 * time.Minute
-	// An epoch must last settleTime before it is built for. That doubles each
-	// time that yet another one ends within shortLived, up to longestSettle.
-	settleTime, shortLived, longestSettle = 2 * time.Second, time.Minute, 2 * time.Minute
-	// retryAfter is the rest between two builds under one key, so that neither an error nor an eviction loops.
-	retryAfter = time.Minute
-	batchSize  = 32
+	busyPoll  = time.Second
+	poll      = 4 * time.Second
+	quietPoll = time.Minute
+	// quietAfter is how long after the last use the polls become quiet.
+	quietAfter = 10 * time.Minute
+	// leastPause keeps a stream of misses from having every one of them surveyed.
+	leastPause = 100 * time.Millisecond
+
+	batchSize = 32
+	// soughtAtOnce is the number of batches that are built side by side while requests keep missing them.
+	soughtAtOnce = 2
 )
 
 // Options configures a Maintainer.
 type Options struct {
-	Engine  *fragment.Engine
+	Engine *fragment.Engine
+	Epochs *epoch.Reader
+	// Routes returns a tenant's, as far as they are known without asking anyone.
+	Routes  func(tenant string) fragment.Routes
 	Queries *flow.Fair // whose other users come first
-	Catalog func() *metric.Catalog
-	Policy  metric.Policy
-	// Names, Tenants and Zone say which rolling windows to keep.
-	Names, Tenants []string
-	Zone           *time.Location
-	Log            *slog.Logger
-	Registry       prometheus.Registerer
+	// Windows and Tenants say which rolling windows to keep. Days end in Zone.
+	Windows, Tenants []string
+	Zone             *time.Location
+	// Memory is what the populations may take together, and TTL how long the cache keeps one.
+	Memory   int
+	TTL      time.Duration
+	Log      *slog.Logger
+	Registry prometheus.Registerer
 }
 
 // Progress counts the populations that are maintained, by their state.
 type Progress struct{ Ready, Settling, Queued, Skipped int }
 
-// Maintainer is safe for concurrent use.
+// Maintainer builds populations. Only Progress may be called while it runs.
 type Maintainer struct {
-	Options
-	gauge *prometheus.GaugeVec
+	options  Options
+	gauge    *prometheus.GaugeVec
+	progress atomic.Pointer[Progress]
 
-	mu       sync.Mutex
-	uses     map[fragment.PopulationID]*use
-	lastRead time.Time
-	progress Progress
-
-	// Only Run uses these.
+	targets  targets
 	states   map[fragment.PopulationID]*state
-	windowed struct {
-		catalog     *metric.Catalog
-		periods     []metric.Period
-		populations []fragment.Population
-	}
+	lastUsed time.Time
 }
 
-// state is one population under its latest key.
-type state struct {
-	population           fragment.Population
-	key                  string
-	since, tried, stored time.Time
-	restless             int // keys in a row that were short-lived
-	bytes                int // when it was last seen
-}
-
-// New returns a Maintainer. Give its Used to the engine, and call Run.
+// New returns a Maintainer. Call its Run.
 func New(o Options) *Maintainer {
-	m := &Maintainer{Options: o, uses: map[fragment.PopulationID]*use{}, lastRead: time.Now()}
+	m := &Maintainer{options: o, lastUsed: time.Now()}
+	m.targets = targets{options: o, allUses: o.Engine.Populations().Uses}
 	m.gauge = promauto.With(o.Registry).NewGaugeVec(prometheus.GaugeOpts{
 		Name: "metricache_maintained_populations", Help: "Populations that are kept built, by state.",
 	}, []string{"state"})
@@ -88,130 +80,120 @@ func New(o Options) *Maintainer {
 }
 
 // Progress returns the latest counts.
-func (m *Maintainer) Progress() Progress {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.progress
-}
+func (m *Maintainer) Progress() Progress { return *m.progress.Load() }
 
 func (m *Maintainer) report(p Progress) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.progress = p
-	for state, count := range map[string]int{"ready": p.Ready, "settling": p.Settling, "queued": p.Queued, "skipped": p.Skipped} {
-		m.gauge.WithLabelValues(state).Set(float64(count))
-	}
+	m.progress.Store(&p)
+	m.gauge.WithLabelValues("ready").Set(float64(p.Ready))
+	m.gauge.WithLabelValues("settling").Set(float64(p.Settling))
+	m.gauge.WithLabelValues("queued").Set(float64(p.Queued))
+	m.gauge.WithLabelValues("skipped").Set(float64(p.Skipped))
 }
 
-// Run works until ctx ends, one query at a time.
+// Run works until ctx ends.
 func (m *Maintainer) Run(ctx context.Context) {
+	registry := m.options.Engine.Populations()
+	defer registry.SetQueue(nil)
 	for ctx.Err() == nil {
-		queue, epochs, soon := m.survey(ctx, time.Now())
-		if len(queue) > 0 {
-			m.build(ctx, queue, epochs)
-			continue
+		found := m.survey(ctx, time.Now())
+		registry.SetQueue(keysOf(found.sought))
+		switch {
+		case len(found.sought) > 0:
+			m.buildSought(ctx, found)
+		case len(found.queued) > 0:
+			m.buildGently(ctx, found)
+		default:
+			m.pause(ctx, found.dueSoon)
 		}
-		pause := poll
-		m.mu.Lock()
-		if soon {
-			pause = busyPoll
-		} else if time.Since(m.lastRead) > quietAfter {
-			pause = quietPoll
-		}
-		m.mu.Unlock()
-		sleep(ctx, min(pause, max(m.Engine.Cache.TTL/6, 100*time.Millisecond)))
 	}
 }
 
-func sleep(ctx context.Context, length time.Duration) {
+func keysOf(states []*state) []string {
+	keys := make([]string, len(states))
+	for i, s := range states {
+		keys[i] = s.Key
+	}
+	return keys
+}
+
+// pause waits until it is time to look again, or a request has missed a population.
+func (m *Maintainer) pause(ctx context.Context, dueSoon bool) {
+	length := poll
+	if dueSoon {
+		length = busyPoll
+	} else if time.Since(m.lastUsed) > quietAfter {
+		length = quietPoll
+	}
+	flow.Sleep(ctx, leastPause)
 	select {
-	case <-time.After(length):
+	case <-time.After(min(length, m.options.TTL/6) - leastPause):
+	case <-m.options.Engine.Populations().Demand():
 	case <-ctx.Done():
 	}
 }
 
-// survey reads the epochs, renews what is about to expire, and returns what to build now, and whether more is due soon.
-func (m *Maintainer) survey(ctx context.Context, now time.Time) (queue []*state, _ epoch.Snapshot, soon bool) {
-	targets := m.targets(now)
-	var relations []epoch.Relation
-	for _, p := range targets {
-		if !slices.Contains(relations, p.Relation()) {
-			relations = append(relations, p.Relation())
-		}
-	}
-	epochs, err := m.Engine.Epochs.Ask(relations, 0).Wait(ctx)
-	if err != nil {
-		return nil, nil, false
-	}
-	cache, states := m.Engine.Cache, make(map[fragment.PopulationID]*state, len(targets))
-	room := cache.Memory * 7 / 8 // the rest is for what requests bring
-	var progress Progress
-	var renew []string
-	for _, p := range targets {
-		if states[p.ID()] != nil {
-			continue
-		}
-		s := m.follow(p, m.Engine.Key(p, epochs), now)
-		states[p.ID()] = s
-		value := cache.Recall(s.key)
-		if value != nil {
-			s.bytes = cap(value)
-		}
-		switch room -= s.bytes; {
-		case s.key == "" || room < 0 || value == nil && now.Sub(s.tried) < retryAfter:
-			progress.Skipped++
-		case value != nil:
-			if progress.Ready++; now.Sub(s.stored) > cache.TTL/2 {
-				renew, s.stored = append(renew, s.key), now
+// buildSought builds what requests keep missing, without a rest: each build takes more load off the origin than it adds.
+func (m *Maintainer) buildSought(ctx context.Context, found findings) {
+	var moved atomic.Bool
+	var builds errgroup.Group
+	builds.SetLimit(soughtAtOnce)
+	for left := found.sought; len(left) > 0 && !moved.Load(); {
+		var batch []*state
+		batch, left = nextBatch(left)
+		builds.Go(func() error {
+			if errors.Is(m.build(ctx, batch, found.pin), epoch.ErrMoved) {
+				moved.Store(true)
 			}
-		case now.Sub(s.since) < min(settleTime<<max(0, s.restless-2), longestSettle):
-			progress.Settling++
-			soon = soon || s.restless <= 2
-		default:
-			progress.Queued++
-			queue = append(queue, s)
-		}
+			return nil
+		})
 	}
-	m.states = states
-	m.Engine.Renew(renew)
-	m.report(progress)
-	return queue, epochs, soon
+	_ = builds.Wait()
 }
 
-// follow returns a population's state under its present key.
-func (m *Maintainer) follow(p fragment.Population, key string, now time.Time) *state {
-	old := m.states[p.ID()]
-	if old != nil && old.key == key {
-		return old
-	}
-	s := &state{population: p, key: key, since: now, stored: now}
-	if old != nil {
-		m.Engine.Cache.Forget(old.key) // or it would keep the new one out, having been read more often
-		if s.bytes = old.bytes; now.Sub(old.since) < shortLived {
-			s.restless = min(old.restless+1, 16)
-		}
-	}
-	return s
-}
-
-// build takes the first of the queue, with all others that the same query can
-// compute. Then it rests, and for longer while requests need ClickHouse.
-func (m *Maintainer) build(ctx context.Context, queue []*state, epochs epoch.Snapshot) {
-	began, first := time.Now(), queue[0].population
-	var batch []fragment.Population
-	for _, s := range queue {
-		if p, view := s.population, s.population.View(); len(batch) < batchSize && p.Relation() == first.Relation() &&
-			view.Tenant == first.View().Tenant && view.Period == first.View().Period && view.Kind == first.View().Kind {
-			batch, s.tried, s.stored = append(batch, p), began, began
-		}
-	}
-	if err := m.Engine.Build(ctx, batch, epochs); err != nil && ctx.Err() == nil {
-		m.Log.Warn("populations were not built in the background", "relation", first.Relation().String(), "error", err)
-	}
+// buildGently builds one batch. Then it rests, for up to twice the build's time while requests need the origin.
+func (m *Maintainer) buildGently(ctx context.Context, found findings) {
+	began := time.Now()
+	batch, _ := nextBatch(found.queued)
+	_ = m.build(ctx, batch, found.pin)
 	took := time.Since(began)
 	for range 8 {
-		if sleep(ctx, took/4); m.Queries.Idle() {
-			break
+		flow.Sleep(ctx, took/4)
+		if m.options.Queries.Idle() {
+			return
 		}
 	}
+}
+
+// nextBatch takes the first of a queue, with all others that the same query can compute.
+func nextBatch(queue []*state) (batch, rest []*state) {
+	for _, s := range queue {
+		if len(batch) < batchSize && sameQuery(queue[0].Route, s.Route) {
+			batch = append(batch, s)
+		} else {
+			rest = append(rest, s)
+		}
+	}
+	return batch, rest
+}
+
+func sameQuery(a, b *fragment.Route) bool {
+	sameWindows := a.View.Period == b.View.Period && a.View.Relay.CompareTo == b.View.Relay.CompareTo
+	sameTables := a.Origin == b.Origin && slices.Equal(epoch.RelationsOf(a.Reads), epoch.RelationsOf(b.Reads))
+	return sameWindows && sameTables && a.View.Tenant == b.View.Tenant && a.View.Kind == b.View.Kind
+}
+
+func (m *Maintainer) build(ctx context.Context, batch []*state, pin epoch.Pin) error {
+	populations := make([]fragment.Population, len(batch))
+	for i, s := range batch {
+		populations[i] = s.Population
+	}
+	err := flow.Protect(func() error { return m.options.Engine.Build(ctx, populations, pin) })
+	for _, s := range batch {
+		s.noteBuild(time.Now(), err)
+	}
+	if err != nil && ctx.Err() == nil {
+		view := batch[0].Route.View
+		m.options.Log.Warn("populations were not built in the background", "metric", view.Metric.Key, "view", view.Kind, "error", err)
+	}
+	return err
 }

@@ -2,7 +2,6 @@ package warm
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -12,80 +11,143 @@ import (
 
 const (
 	// forgetAfter spans a long weekend.
-	forgetAfter = 4 * 24 * time.Hour
-	mostUsed    = 4096
-	// A population keeps its filters in memory, so one with more than a dashboard would send is not followed.
-	mostFilterBytes = 4096
+	forgetAfter     = 4 * 24 * time.Hour
+	mostUsed        = 4096
 	aheadOfMidnight = 30 * time.Minute
 )
 
-// use is how a population has been read.
-type use struct {
-	population fragment.Population
-	reads      int
-	last       time.Time
+// target is a population to keep built.
+type target struct {
+	route   *fragment.Route
+	lastUse time.Time // zero for a window of --maintain
 }
 
-// Used takes note that a request was read out of populations.
-func (m *Maintainer) Used(populations []fragment.Population) {
-	now := time.Now()
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.lastRead = now
-	for _, p := range populations {
-		u := m.uses[p.ID()]
-		if u == nil {
-			// Twice the limit leaves room for newcomers until targets drops the least used.
-			if len(m.uses) >= 2*mostUsed || len(p.View().Filters) > 0 && len(metric.Marshal(p.View().Filters)) > mostFilterBytes {
-				continue
+func (t target) inUse(now time.Time) bool { return now.Sub(t.lastUse) < quietAfter }
+
+// targets works out which populations to keep built.
+type targets struct {
+	options Options
+	allUses func() []fragment.Use
+	// routed spares routing the same views for every survey. It has those of the last one.
+	routed map[routing][]fragment.Route
+}
+
+// routing is a view in some windows under one tenant's routes.
+type routing struct {
+	routes  fragment.Routes
+	view    *metric.View   // that was asked for, or else
+	metric  *metric.Metric // whose window is maintained
+	tenant  string
+	windows windows
+}
+
+// listing collects targets, each once.
+type listing struct {
+	all    []target
+	listed map[fragment.PopulationID]bool
+	before map[routing][]fragment.Route
+	routed map[routing][]fragment.Route
+}
+
+// add lists the populations of a view. route is called only if the last survey did not do so.
+func (l *listing) add(key routing, lastUse time.Time, route func() []fragment.Route) {
+	populations, known := l.before[key]
+	if !known {
+		populations = route()
+	}
+	l.routed[key] = populations
+	for i := range populations {
+		if id := populations[i].ID(); !l.listed[id] {
+			l.listed[id] = true
+			l.all = append(l.all, target{&populations[i], lastUse})
+		}
+	}
+}
+
+// list returns the targets, most wanted first: what is in use, then the windows of --maintain.
+func (t *targets) list(now time.Time) []target {
+	l := &listing{listed: map[fragment.PopulationID]bool{}, before: t.routed, routed: map[routing][]fragment.Route{}}
+	days := []time.Time{now.In(t.options.Zone), now.Add(aheadOfMidnight).In(t.options.Zone)}
+	routesOf := map[string]fragment.Routes{}
+	for _, use := range t.uses(now) {
+		tenant := use.View.Tenant
+		if routesOf[tenant] == nil {
+			routesOf[tenant] = t.options.Routes(tenant)
+		}
+		routes := routesOf[tenant]
+		for _, w := range windowsToKeep(windowsOf(use.View), use.Last.In(t.options.Zone), days) {
+			l.add(routing{routes: routes, view: use.View, windows: w}, use.Last, func() []fragment.Route {
+				return populationsOf(use, w, routes)
+			})
+		}
+	}
+	for _, day := range days {
+		for _, period := range Windows(t.options.Windows, day) {
+			for _, tenant := range t.options.Tenants {
+				addWindow(l, tenant, t.options.Routes(tenant), period)
 			}
-			u = &use{population: p}
-			m.uses[p.ID()] = u
 		}
-		u.reads, u.last = u.reads+1, now
 	}
+	t.routed = l.routed
+	return l.all
 }
 
-// targets lists what to keep built, most wanted first: what is in use, then the windows.
-func (m *Maintainer) targets(now time.Time) (targets []fragment.Population) {
-	m.mu.Lock()
-	// Reads fade as the last one recedes, so that the favourites of a past day make way.
-	worth := func(u *use) float64 { return float64(u.reads) / (1 + now.Sub(u.last).Hours()/24*float64(u.reads)) }
-	for _, u := range slices.SortedFunc(maps.Values(m.uses), func(a, b *use) int { return cmp.Compare(worth(b), worth(a)) }) {
-		if now.Sub(u.last) > forgetAfter || len(targets) == mostUsed {
-			delete(m.uses, u.population.ID())
-		} else {
-			targets = append(targets, u.population)
-		}
+// uses returns those that are worth a build, the best first.
+func (t *targets) uses(now time.Time) []fragment.Use {
+	uses := slices.DeleteFunc(t.allUses(), func(use fragment.Use) bool {
+		return now.Sub(use.Last) > forgetAfter || use.Requests < requestsToEarn(use.Builder)
+	})
+	// Requests fade as the last one recedes, so that the favourites of a past day make way.
+	worth := func(use fragment.Use) float64 {
+		requests := float64(use.Requests)
+		return requests / (1 + requests*now.Sub(use.Last).Hours()/24)
 	}
-	m.mu.Unlock()
-	return append(targets, m.windows(now)...)
+	slices.SortFunc(uses, func(a, b fragment.Use) int { return cmp.Compare(worth(b), worth(a)) })
+	return uses[:min(len(uses), mostUsed)]
 }
 
-// windows returns the populations of every catalog metric for today's windows, and for tomorrow's as midnight nears.
-func (m *Maintainer) windows(now time.Time) []fragment.Population {
-	catalog, periods := m.Catalog(), Windows(m.Names, now.In(m.Zone))
-	for _, period := range Windows(m.Names, now.Add(aheadOfMidnight).In(m.Zone)) {
-		if !slices.Contains(periods, period) {
-			periods = append(periods, period)
+// requestsToEarn is how many requests must have used a population before it is kept built.
+func requestsToEarn(builder fragment.Builder) int {
+	if builder == fragment.InBackground {
+		return fragment.SoughtAfter
+	}
+	return 1
+}
+
+// populationsOf routes a view that was asked for, in other windows and with today's definitions.
+func populationsOf(use fragment.Use, w windows, routes fragment.Routes) []fragment.Route {
+	var views []*metric.View
+	for _, old := range append([]*metric.View{use.View}, use.Company...) {
+		view, valid := routes.Catalog().Rebind(old, routes.Policy())
+		if !valid {
+			return nil
 		}
+		view.Period = w.period
+		view.Relay.CompareTo = w.compareTo
+		views = append(views, view)
 	}
-	if catalog == m.windowed.catalog && slices.Equal(periods, m.windowed.periods) {
-		return m.windowed.populations
-	}
-	m.windowed.catalog, m.windowed.periods, m.windowed.populations = catalog, periods, nil
-	for _, period := range periods {
-		for _, tenant := range m.Tenants {
-			for _, definition := range catalog.Sorted() {
-				view := &metric.View{Kind: metric.PeerView, Tenant: tenant, Metric: definition, Period: period}
-				if !m.Policy.TenantPeers && definition.EntityType == metric.Person {
-					view.CohortKey = definition.CohortKey
+	return routes.Route(views[0], views).Populations
+}
+
+// addWindow lists the period values and the peers of every metric of a tenant.
+func addWindow(l *listing, tenant string, routes fragment.Routes, period metric.Period) {
+	policy := routes.Policy()
+	for _, m := range routes.Catalog().Sorted() {
+		if m.EntityType == metric.Tenant && !policy.TenantMetrics {
+			continue
+		}
+		l.add(routing{routes: routes, metric: m, tenant: tenant, windows: windows{period: period}}, time.Time{}, func() []fragment.Route {
+			view := &metric.View{Kind: metric.PeriodView, Tenant: tenant, Metric: m, Period: period}
+			view.Relay.EntityType = cmp.Or(m.EntityType, metric.Person)
+			populations := routes.Route(view, nil).Populations
+			if view.EntityType() == metric.Person && (m.CohortKey != "" || !m.Defined()) {
+				peers := view.As(metric.PeerView)
+				if !policy.TenantPeers {
+					peers.CohortKey = m.CohortKey
 				}
-				if definition.Source.SQL == "" && (definition.EntityType == metric.Person || m.Policy.TenantMetrics) {
-					m.windowed.populations = append(m.windowed.populations, m.Engine.Populations(view)...)
-				}
+				populations = append(populations, routes.Route(peers, nil).Populations...)
 			}
-		}
+			return slices.DeleteFunc(populations, func(route fragment.Route) bool { return route.Uncacheable != "" })
+		})
 	}
-	return m.windowed.populations
 }

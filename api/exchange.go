@@ -1,0 +1,51 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/metricache/metricache/api/auth"
+	"github.com/metricache/metricache/fragment"
+)
+
+const (
+	correlationHeader = "X-Correlation-Id"
+	requestIDHeader   = "X-Request-Id"
+)
+
+// exchange is one request on its way through.
+type exchange struct {
+	w       http.ResponseWriter
+	r       *http.Request
+	arrived time.Time
+	held    permits
+
+	// receive sets the rest.
+	user   auth.Caller
+	caller fragment.Caller
+	body   []byte
+}
+
+// receive finds out who is asking, then admits the request and reads its body.
+func (s *server) receive(ctx context.Context, x *exchange) error {
+	user, err := s.options.Auth.Authenticate(ctx, x.r.Header)
+	if err != nil {
+		return err
+	}
+	x.user = user
+	x.caller = fragment.Caller{Tenant: user.Tenant, Header: credentials(x.r, user)}
+	return s.readBody(ctx, x)
+}
+
+// credentials returns what goes with a request that we make for the caller. No
+// other header does, so none can change a result that is then shared.
+func credentials(r *http.Request, user auth.Caller) http.Header {
+	header := http.Header{auth.TenantHeader: {user.Tenant}}
+	for _, name := range [...]string{"Authorization", "Origin", correlationHeader, requestIDHeader, "Traceparent", "Tracestate"} {
+		if values := r.Header[name]; len(values) > 0 {
+			header[name] = values[:1]
+		}
+	}
+	return header
+}

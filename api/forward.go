@@ -1,0 +1,89 @@
+package api
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"path"
+	"strings"
+	"sync"
+
+	"github.com/metricache/metricache/api/auth"
+	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/internal/metric"
+)
+
+// forward gives the upstream a metric-results request as it came, but for a tenant header that the token contradicts.
+func (s *server) forward(x *exchange, why *fragment.ForwardError, cause error) fragment.Status {
+	if x.namesHold() {
+		s.refuse(x.w, x.r, metric.Invalid(holdHeader,
+			"only the analytics service could answer this request (%s), and it cannot be held", why.Reason))
+		return refused
+	}
+	if errors.Is(why, fragment.ErrOddReply) {
+		s.options.Log.Warn("forwarding a request whole", "error", cause, "correlation_id", x.r.Header.Get(correlationHeader))
+	}
+	if why.Unknown != "" {
+		s.counts.unknownName(why.Unknown)
+	}
+	status := s.engine.Bypassed(fragment.Bypass(why.Reason))
+
+	ctx, cancel := s.engine.Limit(x.r.Context())
+	defer cancel()
+	deadline, _ := ctx.Deadline()
+	// A caller who stops reading must not keep its permit.
+	_ = http.NewResponseController(x.w).SetWriteDeadline(deadline.Add(s.options.ReadTimeout))
+	r := x.r.Clone(ctx)
+	r.Body = io.NopCloser(bytes.NewReader(x.body))
+	r.ContentLength = int64(len(x.body))
+	r.TransferEncoding = nil
+	r.Header.Set(auth.TenantHeader, x.user.Tenant)
+	x.w.Header().Set("Cache-Status", cacheStatus(status))
+	s.options.Upstream.ServeHTTP(x.w, r)
+	return status
+}
+
+// passThrough proxies every route but ours, and notices writes to metric definitions.
+func (s *server) passThrough(w http.ResponseWriter, r *http.Request) {
+	reads := r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions
+	aboutDefinitions := strings.HasPrefix(path.Clean(r.URL.Path)+"/", "/v1/metrics/")
+	if reads || !aboutDefinitions {
+		s.options.Upstream.ServeHTTP(w, r)
+		return
+	}
+	ctx, end := s.options.Upstream.BeginWrite(r.Context())
+	watched := &statusWatcher{ResponseWriter: w, tell: end}
+	defer watched.tellOnce(http.StatusBadGateway) // if there was no reply, the write may have happened
+	s.options.Upstream.ServeHTTP(watched, r.WithContext(ctx))
+}
+
+// statusWatcher tells of a reply's status before the caller can learn of it.
+type statusWatcher struct {
+	http.ResponseWriter
+	tell func(status int)
+	once sync.Once
+}
+
+func (w *statusWatcher) tellOnce(status int) { w.once.Do(func() { w.tell(status) }) }
+
+func (w *statusWatcher) WriteHeader(status int) {
+	if status >= http.StatusOK {
+		w.tellOnce(status)
+	}
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *statusWatcher) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+// addUpstreamHeaders gives one of our own replies the headers that the upstream's would have.
+func (s *server) addUpstreamHeaders(w http.ResponseWriter, r *http.Request) {
+	if !s.hasUpstream() {
+		return
+	}
+	maps.Copy(w.Header(), s.options.Upstream.CORS(r.Context(), r.Header.Get("Origin")))
+	if id := r.Header[requestIDHeader]; id != nil {
+		w.Header()[requestIDHeader] = id[:1]
+	}
+}

@@ -1,0 +1,84 @@
+package fragment
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/metricache/metricache/cache"
+	"github.com/metricache/metricache/epoch"
+	"github.com/metricache/metricache/internal/flow"
+)
+
+// Population is one view's result for everyone, under the epochs of a pin.
+type Population struct {
+	Route *Route
+	// Key is where it is stored. It is empty if the population cannot be.
+	Key string
+}
+
+// Locate keys the population that a route describes.
+func (e *Engine) Locate(route *Route, pin epoch.Pin) Population {
+	basis := snapshot{pin: pin, signals: e.cache.Signals().Latest()}
+	return Population{Route: route, Key: versionOf(route, basis).populationKey()}
+}
+
+// Stored returns a population from memory, or nil.
+func (e *Engine) Stored(p Population) Fragment {
+	if stored := Fragment(e.cache.Get(p.Key)); stored.usable() {
+		return stored
+	}
+	return nil
+}
+
+// Evict drops a population from memory.
+func (e *Engine) Evict(p Population) { e.cache.Delete(p.Key) }
+
+// Build makes sure that populations of one tenant are in memory: from Redis, from another replica's work
+// on them, or else from their origin. It computes those anew that are stored but about to expire.
+func (e *Engine) Build(ctx context.Context, populations []Population, pin epoch.Pin) error {
+	defer e.populations.noteBuildEnded()
+	caller := Caller{Tenant: populations[0].Route.View.Tenant}
+	s := &sheet{plan: &Plan{hasAbsences: true}, basis: snapshot{pin: pin}}
+	var slots []*slot
+	for _, p := range populations {
+		if !e.requests.Has(p.Key) {
+			slots = append(slots, &slot{route: p.Route, scope: everyone, key: p.Key})
+			s.plan.reads = append(s.plan.reads, p.Route.Reads...)
+		}
+	}
+	member := e.builds.Join(ctx, keysOf(slots), flow.Alone)
+	defer member.Leave()
+	if member.Own == nil {
+		return nil
+	}
+	freshness := reuse
+	if slices.ContainsFunc(populations, func(p Population) bool { return e.Stored(p) != nil }) {
+		freshness = recompute
+	}
+	j := newJob(s, caller, slots, freshness)
+	j.batch.Purpose = ForLater
+	go e.runBatch(member.Own, j)
+	result, err := member.Own.WaitFinished(ctx)
+	if err != nil {
+		return err
+	}
+	for _, slot := range slots {
+		err = cmp.Or(err, result.bySlot[slot].err)
+	}
+	return errors.Join(err, result.doubt)
+}
+
+// Renew stores populations again, so that they outlive the cache's TTL.
+func (e *Engine) Renew(populations []Population) {
+	var entries []cache.Entry
+	for _, p := range populations {
+		if stored := e.Stored(p); stored != nil {
+			entries = append(entries, cache.Entry{Key: p.Key, Value: stored})
+		}
+	}
+	written := make(chan struct{})
+	e.cache.Store(entries, func() { close(written) })
+	<-written
+}

@@ -1,0 +1,116 @@
+package fragment
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// choose returns what to compute: for each unfinished piece, its populations or its own slots.
+func (e *Engine) choose(s *sheet) []*slot {
+	for i := range s.pieces {
+		for _, population := range s.pieces[i].populations {
+			if population.missing() && e.populations.resting(population) {
+				population.givenUp = true
+			}
+		}
+	}
+	neededAnyway := s.missing(func(p *piece) []*slot {
+		if p.onlyPopulations() {
+			return p.populations
+		}
+		return nil
+	})
+	return s.missing(func(p *piece) []*slot {
+		switch {
+		case len(p.populations) == 0 || p.Builder == InBackground:
+			return s.ownSlots(p)
+		case p.onlyPopulations() || slices.Contains(neededAnyway, p.populations[0]) || e.worthBuilding(s, p):
+			return p.populations
+		default:
+			return s.ownSlots(p)
+		}
+	})
+}
+
+// worthBuilding reports whether another request is building the piece's population, or
+// whether queries for a few entities have by now cost about as much as building it.
+func (e *Engine) worthBuilding(s *sheet, p *piece) bool {
+	population := p.populations[0]
+	if e.requests.Has(population.key) {
+		return true
+	}
+	if e.builds.Has(population.key) {
+		return false
+	}
+	entities := 0
+	for _, own := range s.ownSlots(p) {
+		if own.missing() && !e.requests.Has(own.key) {
+			entities++
+		}
+	}
+	if entities == 0 {
+		return false
+	}
+	misses := e.populations.noteMiss(p.part, population.route, population.key, s.plan.entities)
+	return misses > price(population, entities)
+}
+
+// price is the number of small queries that cost as much as a population. It grows with the rows
+// that the population reads and the points that it returns. A query for many scattered entities
+// reads most of those rows by itself.
+func price(population *slot, entities int) int {
+	const (
+		rowsPerQuery   = 1_000_000
+		pointsPerQuery = 8
+		manyEntities   = 16
+	)
+	size := int(population.rows/rowsPerQuery) + population.route.View.SeriesRows()/pointsPerQuery
+	if entities >= manyEntities {
+		return 2 + size/manyEntities
+	}
+	return 4 + size
+}
+
+// awaitBuilds notes which background populations the sheet lacks. If all of them are
+// about to be built, it waits for them, but no longer than a miss has lately taken.
+func (e *Engine) awaitBuilds(ctx context.Context, s *sheet) {
+	for i := range s.pieces {
+		p := &s.pieces[i]
+		if s.dropUselessPopulations(p); p.Builder == InBackground && len(p.Populations) > 0 && !p.done() {
+			route := &p.Populations[0]
+			e.populations.noteMiss(p.part, route, versionOf(route, s.basis).populationKey(), s.plan.entities)
+		}
+	}
+	began := time.Now()
+	for {
+		lacking, onlyThose := s.lackingPopulations()
+		if !onlyThose {
+			return
+		}
+		built, patience := e.populations.expect(lacking)
+		left := patience - time.Since(began)
+		if left <= 0 {
+			return
+		}
+		select {
+		case <-built:
+			e.fromMemory(lacking)
+		case <-time.After(left):
+			e.populations.noteWaitInVain(began)
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// lackingPopulations returns the background populations of unfinished pieces,
+// and whether there are some and they are all that the sheet needs.
+func (s *sheet) lackingPopulations() ([]*slot, bool) {
+	lacking := s.missing(populationsOf)
+	needsMore := slices.ContainsFunc(s.pieces, func(p piece) bool {
+		return !p.done() && (p.Builder != InBackground || len(p.populations) == 0)
+	})
+	return lacking, len(lacking) > 0 && !needsMore
+}

@@ -1,0 +1,69 @@
+package fragment
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"strings"
+
+	"github.com/zeebo/xxh3"
+)
+
+// keyVersion changes whenever a stored form does, because releases share a Redis during a rollout.
+const keyVersion = "v1:"
+
+// TenantKeys is how the keys of a tenant's fragments start.
+func TenantKeys(tenant string) string { return keyVersion + tenant + ":" }
+
+// EntitiesDigest identifies a list of ids. Callers choose them, hence SHA-256.
+func EntitiesDigest(ids []string) string {
+	sum := sha256.Sum256([]byte(strings.Join(ids, ",")))
+	return hex.EncodeToString(sum[:16])
+}
+
+// version is a route under some epochs: what its keys have in common. The zero value cannot be cached.
+type version struct {
+	tenant string
+	digest string
+	rows   uint64 // that a query for everyone would read, at most
+}
+
+func (v version) cacheable() bool { return v.digest != "" }
+
+// versionOf digests all that a route's results depend on, but for the entities.
+func versionOf(route *Route, basis snapshot) version {
+	if route.Uncacheable != "" || basis.noEpochs != nil {
+		return version{}
+	}
+	v := version{tenant: route.View.Tenant}
+	text := make([]byte, 0, 256)
+	text = append(text, route.Probe[:]...)
+	text = append(text, route.Revision...)
+	text = binary.LittleEndian.AppendUint64(text, uint64(basis.signals.Of(dropSignal+route.View.Subject())))
+	epochs := basis.pin.Epochs()
+	for _, read := range route.Reads {
+		content, hasEpoch := epochs.Content(read)
+		if !hasEpoch {
+			return version{}
+		}
+		text = append(text, content.Digest[:]...)
+		v.rows += content.Rows
+	}
+	sum := xxh3.Hash128(text).Bytes()
+	v.digest = hex.EncodeToString(sum[:])
+	return v
+}
+
+// key names the fragment of an entity's id, or of an EntitiesDigest. The hash tag comes from
+// that, so one person's rows share a Redis Cluster slot while a tenant's spread over all of them.
+func (v version) key(id string) string { return v.taggedKey(id, id) }
+
+func (v version) populationKey() string { return v.taggedKey(v.digest, "all") }
+
+// taggedKey returns an empty key for what cannot be cached.
+func (v version) taggedKey(tagSource, name string) string {
+	if !v.cacheable() {
+		return ""
+	}
+	return keyVersion + v.tenant + ":{" + tagSource[len(tagSource)-3:] + "}:" + v.digest + ":" + name
+}

@@ -1,0 +1,75 @@
+package fragment
+
+import (
+	"context"
+	"slices"
+
+	"github.com/metricache/metricache/cache"
+)
+
+// lookUp returns a sheet with all that the cache has for a plan: from memory, then from Redis.
+func (e *Engine) lookUp(ctx context.Context, plan *Plan, basis snapshot) *sheet {
+	if plan.bypass != NoBypass {
+		return newSheet(plan, basis, plan.bypass)
+	}
+	if basis.noEpochs != nil {
+		return newSheet(plan, basis, EpochUnavailable)
+	}
+	s := newSheet(plan, basis, NoBypass)
+	hasKeys := func(p piece) bool { return p.version.cacheable() || len(p.populations) > 0 }
+	if !slices.ContainsFunc(s.pieces, hasKeys) {
+		return newSheet(plan, basis, Uncacheable)
+	}
+	e.counts.memory.add(e.fromMemory(s.missing(populationsOf)))
+	e.counts.memory.add(e.fromMemory(s.missing(s.ownSlots)))
+	e.counts.redis.add(e.fromRedis(ctx, s.missing(s.likelySlots)))
+	return s
+}
+
+func populationsOf(p *piece) []*slot { return p.populations }
+
+// likelySlots leaves out the own slots of a view that is usually stored as populations.
+func (s *sheet) likelySlots(p *piece) []*slot {
+	if p.onlyPopulations() {
+		return p.populations
+	}
+	return slices.Concat(p.populations, s.ownSlots(p))
+}
+
+// tally counts the outcomes of looking in one tier.
+type tally struct{ hits, misses int }
+
+func (t *tally) fill(s *slot, stored Fragment) {
+	if stored.usable() {
+		s.fragment = stored
+		t.hits++
+	} else {
+		t.misses++
+	}
+}
+
+func (e *Engine) fromMemory(slots []*slot) tally {
+	var found tally
+	for _, s := range slots {
+		found.fill(s, e.cache.Get(s.key))
+	}
+	return found
+}
+
+func (e *Engine) fromRedis(ctx context.Context, slots []*slot) tally {
+	slots = stillWanted(slots)
+	keys := make([]cache.Key, len(slots))
+	for i, s := range slots {
+		keys[i] = cache.Key{Name: s.key, Large: s.scope != oneEntity}
+	}
+	var found tally
+	for i, stored := range e.cache.Fetch(ctx, keys) {
+		found.fill(slots[i], stored)
+	}
+	return found
+}
+
+// stillWanted returns the empty slots that have a key.
+func stillWanted(slots []*slot) []*slot {
+	return slices.DeleteFunc(slices.Clone(slots), func(s *slot) bool { return s.key == "" || !s.missing() })
+}

@@ -1,0 +1,151 @@
+package fragment
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+)
+
+func failPopulations(err error) func(Batch, *Want) error {
+	return func(_ Batch, want *Want) error {
+		if want.Everyone {
+			return err
+		}
+		return nil
+	}
+}
+
+func TestFailedPopulationIsNeverStoredAndIsTriedAgain(t *testing.T) {
+	for failure, rest := range map[error]time.Duration{
+		errors.New("a passing error"): firstRest, ErrUnbuildable: unbuildableRest, ErrCrowded: 0,
+	} {
+		w := newWorld(t)
+		w.populations = true
+		w.builder = FirstRequest
+		r := w.replica()
+		now := time.Now()
+		r.populations.now = func() time.Time { return now }
+		w.before = failPopulations(failure)
+		r.expect(Miss, 1, r.askFor("a", 1))
+		w.expectLoads("a: everyone", "a: 1")
+		if dump := w.redis.Dump(); strings.Contains(dump, ":all") {
+			t.Errorf("after %v, Redis has:\n%s", failure, dump)
+		}
+		w.before = nil
+		if rest > 0 {
+			now = now.Add(rest - 1)
+			r.expect(Miss, 1, r.askFor("a", 2))
+			w.expectLoads("a: 2")
+		}
+		now = now.Add(rest + time.Minute)
+		r.expect(Miss, 1, r.askFor("a", 3))
+		r.expect(Hit, 1, r.askFor("a", 4))
+	}
+}
+
+func TestFailureOnOneReplicaDoesNotStopAnother(t *testing.T) {
+	w := newWorld(t)
+	w.populations = true
+	w.builder = FirstRequest
+	failed := w.replica()
+	w.before = failPopulations(ErrUnbuildable)
+	failed.expect(Miss, 1, failed.askFor("a", 1))
+	w.before = nil
+	other := w.replica()
+	other.expect(Miss, 1, other.askFor("a", 2))
+	w.eventually(func() bool { return strings.Contains(w.redis.Dump(), ":all") })
+	failed.expect(Hit, 1, failed.askFor("a", 3))
+}
+
+func TestPopulationIsBuiltOnceDifferentRequestsHavePaidForIt(t *testing.T) {
+	w := newWorld(t)
+	w.populations = true
+	r := w.replica()
+	for n := 1; n <= 5; n++ {
+		r.expect(Miss, 1, r.askFor("a", n))
+		r.expect(Hit, 1, r.askFor("a", n))
+	}
+	r.expect(Hit, 1, r.askFor("a", 6))
+	r.expect(Partial, 1, r.askFor("a", 7, populationSize+1))
+	w.expectLoads("a: 1", "a: 2", "a: 3", "a: 4", "a: everyone", "a: 51")
+}
+
+// buildSlowly starts a background build that lasts until release.
+func (r replica) buildSlowly() (release func()) {
+	began := make(chan struct{})
+	released := make(chan struct{})
+	ended := make(chan struct{})
+	r.world.change(func() {
+		r.world.before = func(batch Batch, _ *Want) error {
+			if batch.Purpose == ForLater {
+				close(began)
+				<-released
+			}
+			return nil
+		}
+	})
+	populations, pin := r.population("a")
+	r.populations.SetQueue([]string{populations[0].Key})
+	go func() {
+		_ = r.Build(r.world.t.Context(), populations, pin)
+		close(ended)
+	}()
+	<-began
+	return func() {
+		close(released)
+		<-ended
+	}
+}
+
+func TestNoRequestJoinsABackgroundBuild(t *testing.T) {
+	for builder, load := range map[Builder]string{OnDemand: "a: 1", FirstRequest: "a: everyone", InBackground: "a: 1"} {
+		for _, sameReplica := range []bool{true, false} {
+			w := newWorld(t)
+			w.populations = true
+			w.builder = builder
+			r := w.replica()
+			release := r.buildSlowly()
+			if !sameReplica {
+				r = w.replica()
+			}
+			r.expect(Miss, 1, r.askFor("a", 1))
+			w.expectLoads("a: everyone", load)
+			release()
+		}
+	}
+}
+
+// newSoughtPopulation returns a replica on which several requests have missed a population, each in so long.
+func newSoughtPopulation(t *testing.T, loadTime time.Duration) replica {
+	w := newWorld(t)
+	w.populations = true
+	w.builder = InBackground
+	r := w.replica()
+	for n := 1; n <= SoughtAfter; n++ {
+		r.expect(Miss, 1, r.askFor("a", n))
+	}
+	populations, _ := r.population("a")
+	r.populations.recordOf(populations[0].Route).loadTime = loadTime
+	return r
+}
+
+func TestCallerWaitsForASoughtPopulationThatComesInTime(t *testing.T) {
+	r := newSoughtPopulation(t, time.Hour)
+	release := r.buildSlowly()
+	<-r.populations.Demand()
+	go func() {
+		<-r.populations.Demand() // the caller has noted its miss
+		release()
+	}()
+	r.expect(Hit, 1, r.askFor("a", 9))
+}
+
+func TestCallerWaitsNoLongerThanAMissTakesAndTheNextNotAtAll(t *testing.T) {
+	r := newSoughtPopulation(t, 20*time.Millisecond)
+	defer r.buildSlowly()()
+	r.expect(Miss, 1, r.askFor("a", 9))
+	populations, _ := r.population("a")
+	r.populations.recordOf(populations[0].Route).loadTime = time.Hour
+	r.expect(Miss, 1, r.askFor("a", 10))
+}

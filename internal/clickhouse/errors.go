@@ -1,0 +1,79 @@
+package clickhouse
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+)
+
+// ClickHouse's error codes.
+const (
+	unknownIdentifier    = 47
+	unknownTable         = 60
+	unknownDatabase      = 81
+	tooManyRows          = 158
+	timeoutExceeded      = 159
+	readOnly             = 164
+	unknownUser          = 192
+	wrongPassword        = 193
+	passwordRequired     = 194
+	memoryExceeded       = 241
+	tooManyBytes         = 307
+	unsupported          = 344
+	thrownOnPurpose      = 395
+	tooManyRowsOrBytes   = 396
+	settingConstrained   = 452
+	accessDenied         = 497
+	authenticationFailed = 516
+)
+
+var (
+	// ErrTimeout says that a query ran past Options.QueryTimeout.
+	ErrTimeout = errors.New("the query ran past its time limit")
+	// ErrManyGroups says that a query passed its bound on groups, or could not be given it.
+	ErrManyGroups = errors.New("the query has too many groups")
+)
+
+func hasCode(err error, codes ...int32) bool {
+	exception, ok := errors.AsType[*clickhouse.Exception](err)
+	return ok && slices.Contains(codes, exception.Code)
+}
+
+// IsMissing reports whether a table or its database does not exist.
+func IsMissing(err error) bool { return hasCode(err, unknownTable, unknownDatabase) }
+
+// IsMissingDatabase reports whether a database does not exist.
+func IsMissingDatabase(err error) bool { return hasCode(err, unknownDatabase) }
+
+// IsMissingColumn reports whether a table lacks the named column.
+func IsMissingColumn(err error, column string) bool {
+	return hasCode(err, unknownIdentifier) && strings.Contains(err.Error(), "`"+column+"`")
+}
+
+// IsBadLogin reports whether the user or the password is wrong.
+func IsBadLogin(err error) bool {
+	return hasCode(err, unknownUser, wrongPassword, passwordRequired, authenticationFailed)
+}
+
+// IsDenied reports whether the user lacks a grant.
+func IsDenied(err error) bool { return hasCode(err, accessDenied) }
+
+// IsUnsupported reports whether ClickHouse cannot do a thing to a table in its present state.
+func IsUnsupported(err error) bool { return hasCode(err, unsupported) }
+
+// IsThrown reports whether a statement failed by its own throwIf.
+func IsThrown(err error) bool { return hasCode(err, thrownOnPurpose) }
+
+// IsOutOfMemory reports whether a query passed a memory limit: its own, its user's or the server's.
+func IsOutOfMemory(err error) bool { return hasCode(err, memoryExceeded) }
+
+// IsTooLarge reports whether a query passed a limit that it would pass again on the same data.
+func IsTooLarge(err error) bool {
+	if IsOutOfMemory(err) {
+		text := err.Error()
+		return strings.Contains(text, "Query memory limit") || strings.Contains(text, "(for query)")
+	}
+	return errors.Is(err, ErrManyGroups) || hasCode(err, tooManyRows, tooManyBytes, tooManyRowsOrBytes)
+}

@@ -1,0 +1,79 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/metricache/metricache/epoch"
+	"github.com/metricache/metricache/internal/clickhouse"
+	"github.com/metricache/metricache/internal/clickhouse/quote"
+)
+
+var (
+	cohortColumns      = []string{"entity_type", "entity_id", "cohort_key", "cohort_id"}
+	observationColumns = []string{"source_key", "entity_type", "entity_id", "metric_date", "measure_key", "value"}
+)
+
+// checkRelation reports whether our SQL can read a relation.
+func (d *doctor) checkRelation(ctx context.Context, relation epoch.Relation, e *epoch.Epoch) bool {
+	name := relation.String()
+	quoted := quote.Table(relation.Database, relation.Name)
+	missing, err := d.missingColumns(ctx, relation)
+	switch {
+	case clickhouse.IsDenied(err):
+		d.fail(name, "the user has no grant on it: "+err.Error(), "GRANT SELECT ON "+quoted+" TO "+d.user()+";")
+	case clickhouse.IsMissing(err):
+		d.fail(name, "the table does not exist", "build it, or correct source_ref in the catalog or the database in --clickhouse-url")
+	case err != nil:
+		d.fail(name, err.Error(), "make SELECT * FROM "+quoted+" work for this user")
+	case len(missing) > 0:
+		d.fail(name, "it lacks the columns "+strings.Join(missing, ", "), "add them, or put a view over it that does; see docs/own-tables.md")
+	default:
+		d.checkEpoch(relation, e)
+		return true
+	}
+	return false
+}
+
+func (d *doctor) missingColumns(ctx context.Context, relation epoch.Relation) ([]string, error) {
+	client := d.stack.ClickHouse
+	readNothing := "SELECT '' FROM (SELECT * FROM " + quote.Table(relation.Database, relation.Name) + ") LIMIT 0"
+	if _, err := client.Texts(ctx, "doctor", readNothing); err != nil {
+		return nil, err
+	}
+	columns, err := client.Texts(ctx, "doctor", fmt.Sprintf("SELECT name FROM system.columns WHERE database = %s AND table = %s",
+		quote.Text(relation.Database), quote.Text(relation.Name)))
+	var needed []string
+	if d.config.TenantScope {
+		needed = append(needed, "tenant_id")
+	}
+	if relation == epoch.Relation(d.stack.Warehouse.Compiler().Cohorts()) {
+		needed = append(needed, cohortColumns...)
+	} else {
+		needed = append(needed, observationColumns...)
+	}
+	return slices.DeleteFunc(needed, func(column string) bool { return slices.Contains(columns, column) }), err
+}
+
+func (d *doctor) checkEpoch(relation epoch.Relation, e *epoch.Epoch) {
+	var under []string
+	for table := range e.Tables {
+		if table != relation {
+			under = append(under, table.String())
+		}
+	}
+	slices.Sort(under)
+	name := relation.String()
+	switch {
+	case e.Uncacheable == clickhouse.NoPartsGrant: // that is reported once for all
+	case e.Uncacheable != "":
+		d.fail(name, "it is computed on every request: "+e.Uncacheable,
+			"store its rows in a MergeTree table of an Atomic database, as dbt's materialized='table' does")
+	case len(under) > 0:
+		d.ok(name, "it is a view, cached by the epochs of "+strings.Join(under, ", "))
+	default:
+		d.ok(name, fmt.Sprintf("cached; epoch %x of %d parts", e.Whole[:6], len(e.Parts)))
+	}
+}

@@ -1,0 +1,196 @@
+// Package server wires the other packages together, and runs them as one process.
+package server
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"os"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/metricache/metricache/cache"
+	"github.com/metricache/metricache/config"
+	"github.com/metricache/metricache/epoch"
+	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/internal/clickhouse"
+	"github.com/metricache/metricache/internal/flow"
+	"github.com/metricache/metricache/internal/hold"
+	"github.com/metricache/metricache/internal/metric"
+	"github.com/metricache/metricache/internal/route"
+	"github.com/metricache/metricache/internal/upstream"
+	"github.com/metricache/metricache/internal/warehouse"
+)
+
+// Stack is the parts that the commands share. Opening one reaches no other system.
+// Each exported field is nil until the method that is named beside it has succeeded.
+type Stack struct {
+	Catalog    *Catalog           // OpenCatalog
+	Cache      *cache.Cache       // OpenCache
+	ClickHouse *clickhouse.Client // OpenClickHouse
+	Epochs     *epoch.Reader      // OpenClickHouse
+	Warehouse  *warehouse.Origin  // OpenClickHouse
+	Upstream   *upstream.Client   // New, if there is an upstream
+	Engine     *fragment.Engine   // Open
+
+	config    *config.Config
+	budget    config.MemoryBudget
+	log       *slog.Logger
+	registry  *prometheus.Registry
+	breakers  *flow.Breakers
+	queries   *flow.Fair
+	loops     *flow.Group
+	target    *url.URL // of the upstream
+	transport http.RoundTripper
+	sidecar   *sidecar // if we cache in front of an upstream
+	// routesOf gives a tenant's routes for background work.
+	routesOf func(tenant string) fragment.Routes
+}
+
+// New returns a Stack with nothing opened. The caller must Close it.
+func New(c *config.Config) *Stack {
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(c.LogLevel)) // the flag is an enum
+	log := slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+	redis.SetLogger(redisLog{log})
+	registry := prometheus.NewRegistry()
+	s := &Stack{
+		config: c, budget: c.Budget(), log: log, registry: registry,
+		breakers: flow.NewBreakers(log, registry), queries: flow.NewFair(c.MaxQueries), loops: flow.NewGroup(log),
+	}
+	if target, err := url.Parse(c.UpstreamURL); err == nil && c.UpstreamURL != "" {
+		s.target = target
+		s.transport = upstream.NewTransport()
+		s.Upstream = upstream.NewClient(upstream.ClientOptions{
+			URL: target, Transport: s.transport, Queries: s.queries, Timeout: c.QueryTimeout, MaxBytes: int(c.MaxUpstreamBytes),
+		})
+	}
+	return s
+}
+
+// redisLog demotes go-redis's line for each failed dial; the breaker reports an outage once.
+type redisLog struct{ log *slog.Logger }
+
+func (l redisLog) Printf(ctx context.Context, format string, args ...any) {
+	l.log.DebugContext(ctx, fmt.Sprintf(format, args...))
+}
+
+// Open builds all that answers requests.
+func (s *Stack) Open() error {
+	if err := s.config.CheckComputing(); err != nil {
+		return err
+	}
+	for _, step := range []func() error{s.OpenCatalog, s.OpenClickHouse, s.OpenCache} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	s.Engine = fragment.New(fragment.Options{
+		Router: s.openRouter(), Epochs: s.Epochs, Cache: s.Cache, Caching: s.config.Caching(),
+		MaxStaleness: s.config.MaxStaleness, Timeout: 2 * s.config.QueryTimeout, MaxKeys: s.config.RedisMaxKeys,
+		MemoBytes: s.budget.Replies, Log: s.log, Registry: s.registry,
+	})
+	return nil
+}
+
+func (s *Stack) openRouter() fragment.Router {
+	if s.Upstream != nil && s.config.Caching() {
+		s.sidecar = s.newSidecar()
+		s.routesOf = s.sidecar.router.Latest
+		return s.sidecar.router
+	}
+	router := route.NewStandalone(s.Catalog.Current, s.Policy(), s.Warehouse)
+	s.routesOf = router.Latest
+	return router
+}
+
+// OpenCatalog reads the catalog's files.
+func (s *Stack) OpenCatalog() error {
+	s.Catalog = newCatalog(s.config.Catalog, s.log, s.registry)
+	return s.Catalog.load()
+}
+
+// OpenClickHouse makes the client, and all that reads through it.
+func (s *Stack) OpenClickHouse() error {
+	const spareConnections = 4 + hold.Connections // so that reading epochs never queues behind data queries
+	c := s.config
+	client, err := clickhouse.Open(clickhouse.Options{
+		URL: c.ClickhouseURL, User: c.ClickhouseUser, Password: c.ClickhousePassword, Database: c.ClickhouseDatabase,
+		Connections: c.MaxQueries + spareConnections, QueryTimeout: c.QueryTimeout, QueryMemory: int(c.QueryMemory), Log: s.log,
+	})
+	if err != nil {
+		return fmt.Errorf("--clickhouse-url: %w", err)
+	}
+	s.ClickHouse = client
+	s.Epochs = epoch.NewReader(clickhouse.NewFingerprinter(client), s.breakers.For("epochs"), s.log, s.registry)
+	s.Warehouse = warehouse.New(warehouse.Options{
+		Client: client, Queries: s.queries, QueryTimeout: c.QueryTimeout, TenantScope: c.TenantScope, Revision: c.UpstreamRevision,
+		PopulationBytes: s.budget.Entry, ResultBytes: s.budget.Result, BuildBytes: s.budget.Builds,
+	})
+	return nil
+}
+
+// OpenCache makes the cache. With caching off, that is one without Redis which nothing is put into.
+func (s *Stack) OpenCache() error {
+	c := s.config
+	o := cache.Options{
+		URL: cache.MemoryOnly, Prefix: c.RedisPrefix, TTL: c.TTL, Memory: s.budget.Entries, MemoryEntryBytes: s.budget.Entry,
+		Timeout: c.RedisTimeout, ChunkKeys: c.RedisChunkKeys, ReadBytes: int(c.RedisReadBytes), EntryBytes: int(c.RedisEntryBytes),
+		PipelineBytes: int(c.RedisPipelineBytes), Writers: c.RedisWriters, Budget: int(c.RedisBudget),
+		Breakers: s.breakers, Log: s.log, Registry: s.registry,
+	}
+	if c.Caching() {
+		roots, err := c.RedisRoots()
+		if err != nil {
+			return err
+		}
+		o.URL = c.RedisURL
+		o.Roots = roots
+	}
+	opened, err := cache.New(o)
+	if err != nil {
+		return fmt.Errorf("--redis-url: %w", err)
+	}
+	s.Cache = opened
+	return nil
+}
+
+// Policy is what the settings make of requests to our own SQL.
+func (s *Stack) Policy() metric.Policy {
+	return metric.Policy{TenantMetrics: s.config.TenantMetrics, TenantPeers: s.config.Peers == "tenant"}
+}
+
+// Relations lists those that the catalog's metrics read.
+func (s *Stack) Relations() []epoch.Relation {
+	return s.Warehouse.Relations(s.Catalog.Current(), s.Policy())
+}
+
+// NewKeeper returns the keeper of read holds. It may be called once, after OpenCatalog and OpenClickHouse.
+func (s *Stack) NewKeeper() *hold.Keeper {
+	c := s.config
+	return hold.New(hold.Options{
+		Client: s.ClickHouse, Database: c.HoldDatabase, Epochs: s.Epochs, Relations: s.Relations,
+		MaxLag: c.HoldMaxLag, Idle: c.HoldIdle, PerTenant: c.MaxHolds, Log: s.log, Registry: s.registry,
+	})
+}
+
+// Close ends the background loops, and gives admitted writes a moment to reach Redis.
+func (s *Stack) Close() {
+	const flushTime = 2 * time.Second
+	ctx, cancel := context.WithTimeout(context.Background(), flushTime)
+	defer cancel()
+	_ = s.loops.Close(ctx)
+	if s.Engine != nil {
+		s.Engine.Drain(ctx)
+	}
+	if s.Cache != nil {
+		_ = s.Cache.Close(ctx)
+	}
+	if s.ClickHouse != nil {
+		_ = s.ClickHouse.Close()
+	}
+}

@@ -1,0 +1,125 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"time"
+	_ "time/tzdata" // the image has no zone files
+
+	"github.com/metricache/metricache/api"
+	"github.com/metricache/metricache/api/auth"
+	"github.com/metricache/metricache/config"
+	"github.com/metricache/metricache/internal/metric"
+	"github.com/metricache/metricache/internal/warm"
+)
+
+// started is a server whose loops run.
+type started struct {
+	handler http.Handler
+	// mode says in a sentence how requests are answered.
+	mode       string
+	caching    bool
+	maintainer *warm.Maintainer // nil without populations
+}
+
+// start builds the API and starts its background work.
+func (s *Stack) start(hangUps <-chan os.Signal) (started, error) {
+	if s.config.PassThrough() {
+		return started{handler: api.RefuseHolds(s.proxy()), mode: s.config.Mode()}, nil
+	}
+	return s.startAnswering(hangUps)
+}
+
+func (s *Stack) startAnswering(hangUps <-chan os.Signal) (started, error) {
+	c := s.config
+	if err := s.Open(); err != nil {
+		return started{}, err
+	}
+	o := api.Options{
+		Engine: s.Engine, Holds: api.NoHolds{},
+		Listing:     func() metric.Listing { return s.Catalog.Current().Listing(s.Policy()) },
+		MaxRequests: c.MaxRequests, MaxWaiting: c.MaxWaiting, ReadTimeout: c.ReadTimeout,
+		BodyBytes: s.budget.LargeBodies, ReplyBytes: s.budget.LargeReplies, Log: s.log, Registry: s.registry,
+	}
+	if err := s.addAuth(&o); err != nil {
+		return started{}, err
+	}
+	maintainer, err := s.newMaintainer()
+	if err != nil {
+		return started{}, err
+	}
+
+	s.loops.Go("catalog", func(ctx context.Context) { s.Catalog.watch(ctx, hangUps) })
+	s.loops.Go("signals", s.Cache.Signals().Watch)
+	if c.Caching() && c.MaxStaleness > 0 {
+		s.loops.Go("epochs", func(ctx context.Context) { s.Epochs.KeepFresh(ctx, c.MaxStaleness) })
+	}
+	if maintainer != nil {
+		s.loops.Go("populations", maintainer.Run)
+	}
+	if s.sidecar != nil {
+		s.startSidecar()
+		o.Upstream = s.sidecar
+	}
+	if c.HoldDatabase != "" {
+		keeper := s.NewKeeper()
+		s.loops.Go("holds", keeper.Run)
+		o.Holds = keeper
+	}
+	return started{handler: api.New(o), mode: c.Mode(), caching: c.Caching(), maintainer: maintainer}, nil
+}
+
+// AuthClient returns the client for the issuer and the identity service.
+func (s *Stack) AuthClient() (*http.Client, error) {
+	roots, err := s.config.AuthRoots()
+	return auth.NewClient(roots), err
+}
+
+func (s *Stack) addAuth(o *api.Options) error {
+	c := s.config
+	client, err := s.AuthClient()
+	if err != nil {
+		return err
+	}
+	o.Auth = auth.Gateway{}
+	if c.Auth == "jwt" {
+		o.Auth = auth.NewJWT(client, c.JWTIssuer, c.JWTAudience, c.JWTAlgorithms)
+	}
+	o.Visibility = auth.Everyone{}
+	if c.ChecksVisibility() {
+		o.Visibility = auth.NewIdentity(client, c.IdentityURL)
+	}
+	return nil
+}
+
+// newMaintainer returns nil if there can be no populations.
+func (s *Stack) newMaintainer() (*warm.Maintainer, error) {
+	c := s.config
+	zone, err := time.LoadLocation(c.MaintainZone)
+	if err != nil {
+		return nil, fmt.Errorf("--maintain-zone: %w", err)
+	}
+	tenants, err := maintainedTenants(c)
+	if err != nil || !c.Caching() || s.budget.Entry == 0 {
+		return nil, err
+	}
+	return warm.New(warm.Options{
+		Engine: s.Engine, Epochs: s.Epochs, Routes: s.routesOf, Queries: s.queries,
+		Windows: c.Maintain, Tenants: tenants, Zone: zone, Memory: s.budget.Maintained, TTL: c.TTL,
+		Log: s.log, Registry: s.registry,
+	}), nil
+}
+
+func maintainedTenants(c *config.Config) ([]string, error) {
+	var tenants []string
+	for _, text := range c.MaintainTenant {
+		tenant, ok := metric.ParseID(text)
+		if !ok {
+			return nil, fmt.Errorf("--maintain-tenant: %q is not a UUID", text)
+		}
+		tenants = append(tenants, tenant)
+	}
+	return tenants, nil
+}

@@ -1,0 +1,145 @@
+package warehouse
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/metricache/metricache/epoch"
+	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/internal/flow"
+	"github.com/metricache/metricache/internal/metric"
+	"github.com/metricache/metricache/internal/query"
+	"github.com/metricache/metricache/internal/table"
+)
+
+// outcome is a task's tables, or the reason that it has none.
+type outcome struct {
+	task
+	tables []table.Table
+	err    error
+}
+
+// target is one table to build. Several tasks can be read out of the same.
+type target struct {
+	query.Want
+	maxRows, maxBytes int
+	optional          bool // no request depends on it
+	builder           *table.Builder
+}
+
+// compute makes one pass for some tasks.
+func (o *Origin) compute(ctx context.Context, batch fragment.Batch, tasks []task) []outcome {
+	targets, targetsOf := o.targetsFor(tasks)
+	wants := make([]query.Want, len(targets))
+	for i, t := range targets {
+		wants[i] = t.Want
+		t.builder = table.NewBuilder(t.View, t.maxRows, t.maxBytes)
+		if t.optional {
+			t.builder.Shared = o.optional
+		}
+		defer t.builder.Release()
+	}
+	var statements sync.WaitGroup
+	for _, statement := range o.compilerFor(batch, tasks).Compile(wants) {
+		statements.Go(func() {
+			err := flow.Protect(func() error { return o.run(ctx, batch, statement, targets) })
+			if err == nil {
+				return
+			}
+			for _, output := range statement.Outputs {
+				targets[output.Want].builder.Fail(err)
+			}
+		})
+	}
+	statements.Wait()
+
+	tables := make(map[*target]table.Table, len(targets))
+	errs := make(map[*target]error, len(targets))
+	for _, t := range targets {
+		tables[t], errs[t] = t.builder.Table()
+		t.builder.Release()
+	}
+	outcomes := make([]outcome, len(tasks))
+	for i, task := range tasks {
+		outcomes[i].task = task
+		for _, t := range targetsOf[i] {
+			outcomes[i].tables = append(outcomes[i].tables, tables[t])
+			outcomes[i].err = cmp.Or(outcomes[i].err, errs[t])
+		}
+	}
+	return outcomes
+}
+
+// targetsFor returns the tables to build, and those that each task is read out of.
+func (o *Origin) targetsFor(tasks []task) (all []*target, byTask [][]*target) {
+	byTask = make([][]*target, len(tasks))
+	for i, task := range tasks {
+		for _, basis := range basisOf(task, tasks) {
+			t := o.newTarget(task, basis)
+			if at := slices.IndexFunc(all, t.sameCohorts); at >= 0 {
+				// The list must be as long as the least limited of its readers allows.
+				all[at].maxBytes = max(all[at].maxBytes, t.maxBytes)
+				t = all[at]
+			} else {
+				all = append(all, t)
+			}
+			byTask[i] = append(byTask[i], t)
+		}
+	}
+	return all, byTask
+}
+
+func (o *Origin) newTarget(task task, basis query.Want) *target {
+	view := task.view
+	t := &target{Want: basis, maxRows: math.MaxInt, maxBytes: o.options.ResultBytes}
+	switch {
+	case task.want.Everyone:
+		t.maxBytes = o.options.PopulationBytes
+		t.optional = view.Kind != metric.PeriodView && view.Kind != metric.CohortsView // peer views need those two
+	case view.PerEntity(), view.Page != nil, view.Kind == metric.TopView:
+	default:
+		t.maxRows = metric.MaxRows
+	}
+	return t
+}
+
+func (t *target) sameCohorts(other *target) bool {
+	bothCohorts := t.View.Kind == metric.CohortsView && other.View.Kind == metric.CohortsView
+	return bothCohorts && t.View.CohortKey == other.View.CohortKey
+}
+
+// basisOf is what a task is read out of. Period values ride along with a
+// peer view of the same metric, which reads everyone's from the table anyway.
+func basisOf(t task, all []task) []query.Want {
+	peersOfSameMetric := func(other task) bool { return other.view.Kind == metric.PeerView && other.view.Metric == t.view.Metric }
+	if t.view.Kind == metric.PeriodView && slices.ContainsFunc(all, peersOfSameMetric) {
+		return []query.Want{{View: t.view}}
+	}
+	return query.Want{View: t.view, IDs: t.want.IDs}.Basis()
+}
+
+// compilerFor returns a compiler whose statements read the tables of the batch's pin.
+func (o *Origin) compilerFor(batch fragment.Batch, tasks []task) query.Compiler {
+	compiler := o.compiler
+	compiler.Instead = map[query.Relation]query.Relation{}
+	compiler.Expect = map[query.Relation]map[query.Relation]string{}
+	for _, task := range tasks {
+		compiler.RankApart = compiler.RankApart || task.rankApart
+		for _, read := range o.compiler.Reads(task.view) {
+			pinned := batch.Pin.Table(epoch.Relation(read.Relation))
+			compiler.Instead[read.Relation] = query.Relation(pinned.Relation)
+			if batch.Purpose == fragment.ForReply {
+				continue // nothing is stored, so any table will do
+			}
+			uuids := map[query.Relation]string{}
+			for relation, uuid := range pinned.UUIDs {
+				uuids[query.Relation(relation)] = uuid
+			}
+			compiler.Expect[read.Relation] = uuids
+		}
+	}
+	return compiler
+}

@@ -1,0 +1,140 @@
+package warm
+
+import (
+	"context"
+	"time"
+
+	"github.com/metricache/metricache/epoch"
+	"github.com/metricache/metricache/fragment"
+)
+
+const (
+	// An epoch must last settleTime before it is built for. That doubles each
+	// time that yet another one ends within shortLived, up to longestSettle.
+	settleTime    = 2 * time.Second
+	shortLived    = time.Minute
+	longestSettle = 2 * time.Minute
+	// calmChanges is the number of short-lived epochs in a row that one rebuild may bring.
+	calmChanges = 2
+
+	// A population is not built twice under one key within these times, so that neither an eviction nor an error loops.
+	afterSuccess = 30 * time.Second
+	afterFailure = time.Second
+	// A population that expires early is built again this long before.
+	beforeExpiry = 15 * time.Second
+)
+
+// state is one population under its latest key.
+type state struct {
+	fragment.Population
+	since     time.Time // when it got that key
+	restless  int       // keys in a row that were short-lived
+	notBefore time.Time
+	storedAt  time.Time
+	// These two are as it was last seen in memory.
+	bytes        int
+	expiresEarly bool
+}
+
+func (s *state) noteBuild(now time.Time, err error) {
+	s.storedAt = now
+	s.notBefore = now.Add(afterSuccess)
+	if err != nil { // the registry may want a longer rest
+		s.notBefore = now.Add(afterFailure)
+	}
+}
+
+func (s *state) settled(now time.Time) bool {
+	return now.Sub(s.since) >= min(settleTime<<max(0, s.restless-calmChanges), longestSettle)
+}
+
+// findings is what a survey found to do.
+type findings struct {
+	pin epoch.Pin
+	// sought and queued are the populations to build: those that requests keep missing, and the others.
+	sought, queued []*state
+	dueSoon        bool
+}
+
+// survey reads the epochs, renews what is about to expire, and returns what to build.
+func (m *Maintainer) survey(ctx context.Context, now time.Time) findings {
+	wanted := m.targets.list(now)
+	var reads []epoch.Read
+	for _, t := range wanted {
+		reads = append(reads, t.route.Reads...)
+		if t.lastUse.After(m.lastUsed) {
+			m.lastUsed = t.lastUse
+		}
+	}
+	pin, err := m.options.Epochs.Present(epoch.RelationsOf(reads), 0)(ctx)
+	if err != nil {
+		return findings{}
+	}
+	engine := m.options.Engine
+	found := findings{pin: pin}
+	states := make(map[fragment.PopulationID]*state, len(wanted))
+	room := m.options.Memory
+	var progress Progress
+	var renew []fragment.Population
+	for _, t := range wanted {
+		s := m.follow(engine.Locate(t.route, pin), now)
+		states[t.route.ID()] = s
+		stored := engine.Stored(s.Population)
+		if stored != nil {
+			s.bytes = cap(stored)
+			s.expiresEarly = !stored.Expires().IsZero()
+		}
+		room -= s.bytes
+		mayBuild := now.After(s.notBefore) && !engine.Populations().Resting(s.Route, s.Key)
+		switch {
+		case s.Key == "" || room < 0:
+			progress.Skipped++
+		case stored != nil:
+			progress.Ready++
+			if expiresSoon(stored, now) && mayBuild && t.inUse(now) {
+				found.queued = append(found.queued, s)
+			} else if now.Sub(s.storedAt) > m.options.TTL/2 {
+				s.storedAt = now
+				renew = append(renew, s.Population)
+			}
+		case !mayBuild || s.expiresEarly && !t.inUse(now):
+			progress.Skipped++
+		case s.restless <= calmChanges && engine.Populations().Sought(s.Route, s.Key):
+			progress.Queued++
+			found.sought = append(found.sought, s)
+		case !s.settled(now):
+			progress.Settling++
+			found.dueSoon = found.dueSoon || s.restless <= calmChanges
+		default:
+			progress.Queued++
+			found.queued = append(found.queued, s)
+		}
+	}
+	m.states = states
+	engine.Renew(renew)
+	m.report(progress)
+	return found
+}
+
+func expiresSoon(stored fragment.Fragment, now time.Time) bool {
+	return !stored.Expires().IsZero() && stored.Expires().Sub(now) < beforeExpiry
+}
+
+// follow returns a population's state under its present key.
+func (m *Maintainer) follow(p fragment.Population, now time.Time) *state {
+	old := m.states[p.Route.ID()]
+	if old != nil && old.Key == p.Key {
+		old.Route = p.Route
+		return old
+	}
+	s := &state{Population: p, since: now, storedAt: now}
+	if old == nil || old.Key == "" {
+		return s
+	}
+	m.options.Engine.Evict(old.Population) // or it would keep the new one out, having been read more often
+	s.bytes = old.bytes
+	if now.Sub(old.since) < shortLived {
+		s.restless = min(old.restless+1, 16)
+	}
+	return s
+}
