@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
@@ -27,17 +28,22 @@ import (
 // Audience is that of the tokens that a Gateway signs.
 const Audience = "internal-services"
 
-// Gateway stands in for Insight's token issuer, over HTTPS with a private CA, and its identity service.
+// Gateway stands in for Insight's token issuer, over HTTPS with a private CA, its identity service, and the port on
+// which its authenticator gives tokens to services.
 type Gateway struct {
-	Issuer, Identity *httptest.Server
-	CAFile           string
+	Issuer, Identity, Authenticator *httptest.Server
+	CAFile                          string
+
+	identityCalls atomic.Int64
+	identityLimit rateLimit
+	services      services
 
 	mu     sync.Mutex
 	key    jose.JSONWebKey
 	hidden map[[2]string]bool // subject and person
 }
 
-// NewGateway starts both services and writes the CA into dir.
+// NewGateway starts the services and writes the CA into dir.
 func NewGateway(dir string) (*Gateway, error) {
 	g := &Gateway{CAFile: filepath.Join(dir, "ca.crt"), hidden: map[[2]string]bool{}}
 	g.Rotate()
@@ -54,13 +60,17 @@ func NewGateway(dir string) (*Gateway, error) {
 	g.Issuer, g.Identity = httptest.NewUnstartedServer(issuer), httptest.NewServer(identity)
 	g.Issuer.Config.ErrorLog = log.New(io.Discard, "", 0)
 	g.Issuer.StartTLS()
+	authenticator := http.NewServeMux()
+	authenticator.HandleFunc("POST "+tokenPath, g.issueServiceToken)
+	g.Authenticator = httptest.NewServer(authenticator)
 	return g, os.WriteFile(g.CAFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: g.Issuer.Certificate().Raw}), 0o600)
 }
 
-// Close stops both services.
+// Close stops the services.
 func (g *Gateway) Close() {
 	g.Issuer.Close()
 	g.Identity.Close()
+	g.Authenticator.Close()
 }
 
 // Flags makes a server trust this gateway.
@@ -109,7 +119,19 @@ func (g *Gateway) Hide(subject, person string) {
 	g.hidden[[2]string{subject, person}] = true
 }
 
+// IdentityCalls counts the requests that have reached the identity service, refused ones included.
+func (g *Gateway) IdentityCalls() int { return int(g.identityCalls.Load()) }
+
+// LimitIdentity gives the identity service Insight's rate limit. At first it has none.
+func (g *Gateway) LimitIdentity() { g.identityLimit.enable() }
+
 func (g *Gateway) visiblePersons(w http.ResponseWriter, r *http.Request) {
+	g.identityCalls.Add(1)
+	allowed := g.identityLimit.take(time.Now())
+	if !allowed {
+		TooManyRequests(w)
+		return
+	}
 	var claims jwt.Claims
 	var asked struct {
 		IDs []string `json:"person_ids"`
