@@ -31,7 +31,7 @@ var (
 	running   = flag.String("clickhouse", "", "HTTP_PORT,NATIVE_PORT of a scratch ClickHouse on loopback that holds the warehouse already; its tables get changed")
 	count     = flag.Int("screens", 100, "different screens in a run of first visits")
 	seconds   = flag.Float64("seconds", 3, "the length of a run of repeats")
-	only      = flag.String("only", "person,roster,chart,latency,maintained,gauges", "the parts to run")
+	only      = flag.String("only", "person,roster,chart,latency,maintained,gauges", "the parts to run; there is also sidecar")
 	profileTo = flag.String("profile", "", "a folder for CPU profiles of the repeats")
 )
 
@@ -81,6 +81,11 @@ func main() {
 	b := &bench{ctx: ctx, dir: must(os.MkdirTemp("", "metricache-bench-")), redis: child.FreeAddress()}
 	defer os.RemoveAll(b.dir)
 	b.binary = must(rig.Build(ctx, b.dir))
+	if *only == "sidecar" { // it brings its own warehouse and services
+		b.measureSidecar()
+		b.printTargets()
+		return
+	}
 	defer b.openWarehouse()()
 	defer must(rig.Redis(ctx, "redis-server", b.dir, b.redis, "--save", "")).Kill()
 	b.gateway = must(rig.NewGateway(b.dir))
@@ -95,6 +100,7 @@ func main() {
 		"chart":      func() { b.measureScreen("chart", b.screens.chart, 0.49, 0) },
 		"latency":    b.measureLatency,
 		"maintained": b.measureMaintained,
+		"sidecar":    b.measureSidecar,
 		"gauges":     func() { b.measureGauges("LowCardinality(String)"); b.measureGauges("String") },
 	}
 	for part := range strings.SplitSeq(*only, ",") {
@@ -103,6 +109,10 @@ func main() {
 		}
 		parts[part]()
 	}
+	b.printTargets()
+}
+
+func (b *bench) printTargets() {
 	fmt.Printf("\n| Case | Measured | Target | Met |\n|---|---|---|---|\n%s\n", strings.Join(b.targets, "\n"))
 }
 
