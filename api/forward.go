@@ -45,6 +45,18 @@ func (s *server) forward(x *exchange, why *fragment.ForwardError, cause error) f
 	return status
 }
 
+// forwardUnauthenticated leaves a request to the upstream, which checks tokens by itself, because we cannot.
+// Nothing of the cache is used, and nobody vouches for a tenant header.
+func (s *server) forwardUnauthenticated(x *exchange, cause error) fragment.Status {
+	s.options.Log.Error("forwarding a request whole", "error", cause, "correlation_id", x.r.Header.Get(correlationHeader))
+	status := s.engine.Bypassed("issuer_unavailable")
+	r := x.r.Clone(x.r.Context())
+	r.Header.Del(auth.TenantHeader)
+	x.w.Header().Set("Cache-Status", cacheStatus(status))
+	s.options.Upstream.ServeHTTP(x.w, r)
+	return status
+}
+
 // passThrough proxies every route but ours, and notices writes to metric definitions.
 func (s *server) passThrough(w http.ResponseWriter, r *http.Request) {
 	reads := r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions

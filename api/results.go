@@ -23,6 +23,8 @@ func (s *server) results(w http.ResponseWriter, r *http.Request) {
 	status, err := s.answer(ctx, x)
 	if forward, ok := errors.AsType[*fragment.ForwardError](err); ok {
 		status = s.forward(x, forward, err)
+	} else if errors.Is(err, auth.ErrIssuerDown) && s.hasUpstream() && !x.namesHold() {
+		status = s.forwardUnauthenticated(x, err)
 	} else if err != nil {
 		status = refused
 		s.refuse(w, r, err)

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"context"
+	"iter"
 	"maps"
 	"strconv"
 	"strings"
@@ -49,6 +50,17 @@ type Stamps struct {
 
 // Of returns a signal's stamp, or zero if it was not raised.
 func (s *Stamps) Of(name string) int64 { return s.known[name] }
+
+// Under yields the signals whose name starts with prefix: the rest of each name, and when it was raised.
+func (s *Stamps) Under(prefix string) iter.Seq2[string, time.Time] {
+	return func(yield func(string, time.Time) bool) {
+		for name, stamp := range s.known {
+			if rest, matches := strings.CutPrefix(name, prefix); matches && !yield(rest, time.Unix(0, stamp)) {
+				return
+			}
+		}
+	}
+}
 
 // AnyUp reports whether a signal whose name starts with prefix was raised within maxAge and not lowered since.
 func (s *Stamps) AnyUp(prefix string, maxAge time.Duration) bool {

@@ -16,7 +16,7 @@ type Config struct {
 	File        string   `name:"config" placeholder:"FILE" help:"A YAML file with any of these flags as its keys."`
 	Listen      string   `default:":8080" help:"The address of the API."`
 	AdminListen string   `default:"127.0.0.1:9090" help:"The address of /healthz, /readyz, /metrics and the status page."`
-	Catalog     []string `sep:"none" placeholder:"FILE" help:"A catalog of sources and metrics. Repeatable."`
+	Catalog     []string `sep:"none" placeholder:"FILE" help:"A catalog of sources and metrics. Repeatable. It is optional beside an upstream."`
 	LogLevel    string   `default:"info" enum:"debug,info,warn,error" help:"debug, info, warn or error. debug logs every request."`
 
 	ClickhouseURL      string `group:"ClickHouse" placeholder:"URL" help:"clickhouse://, http:// or https://, with the database as its path."`
@@ -26,7 +26,7 @@ type Config struct {
 
 	Peers         string `group:"Results" default:"cohort" enum:"cohort,tenant" help:"Whom a person is compared with: cohort or tenant."`
 	TenantScope   bool   `group:"Results" default:"true" help:"Filter rows by the caller's tenant."`
-	TenantMetrics bool   `group:"Results" default:"false" help:"Allow the tenant entity type."`
+	TenantMetrics bool   `group:"Results" default:"false" help:"Allow the tenant entity type. An upstream decides that for its own metrics."`
 
 	RedisURL     string        `group:"Cache" placeholder:"URL" help:"Redis, or memory for this process only. Empty turns caching off."`
 	Cache        bool          `group:"Cache" default:"true" help:"false turns caching off. With an upstream, every request then passes through."`
@@ -45,10 +45,11 @@ type Config struct {
 	RedisPipelineBytes Bytes         `group:"Redis" default:"256KiB" help:"The most bytes in one pipeline of writes."`
 	RedisWriters       int           `group:"Redis" default:"8" help:"Write-backs at once. Further ones are dropped."`
 
-	UpstreamURL      string  `group:"Upstream" placeholder:"URL" help:"The analytics service to stand in front of."`
-	UpstreamRevision string  `group:"Upstream" help:"The upstream's image digest or config checksum. It is part of every key."`
-	Compute          string  `group:"Upstream" default:"" enum:",upstream,warehouse" help:"Who computes misses: upstream, the default if there is one, or warehouse."`
-	VerifyShare      float64 `group:"Upstream" default:"0.001" help:"The share of replies that is compared with the upstream in the background."`
+	UpstreamURL        string  `group:"Upstream" placeholder:"URL" help:"The analytics service to stand in front of."`
+	UpstreamRevision   string  `group:"Upstream" help:"The upstream's image digest or config checksum. It is part of every key."`
+	UpstreamLogComment string  `group:"Upstream" default:"metric-results:" help:"How the log_comment of the upstream's queries starts."`
+	Compute            string  `group:"Upstream" default:"" enum:",upstream,warehouse" help:"Who computes misses: upstream, the default if there is one, or warehouse."`
+	VerifyShare        float64 `group:"Upstream" default:"0.001" help:"The share of replies that is compared with the upstream at once, beside the regular checks."`
 
 	Auth          string   `group:"Auth" default:"jwt" enum:"jwt,header" help:"jwt, or header to trust X-Tenant-ID from a gateway."`
 	JWTIssuer     string   `group:"Auth" placeholder:"URL" help:"The tokens' issuer, which serves OpenID discovery."`
@@ -100,6 +101,8 @@ func (c *Config) Mode() string {
 		return "Caching is off, and ClickHouse computes every request."
 	case c.UpstreamComputes():
 		return "Caching is on, and the upstream computes misses."
+	case c.UpstreamURL != "":
+		return "Caching is on, and our SQL computes the misses of metrics on which it has agreed with the upstream."
 	default:
 		return "Caching is on, and ClickHouse computes misses."
 	}

@@ -107,6 +107,9 @@ func (f Fragment) usable() bool {
 // Expires is when the fragment's life ends early, or zero.
 func (f Fragment) Expires() time.Time { return f.open().Expires }
 
+// Enveloped reports whether the fragment came with members that we could not have written ourselves.
+func (f Fragment) Enveloped() bool { return len(f.open().Envelope) > 0 }
+
 // JSON returns the row or view, or the *metric.Violation that stands in its place.
 func (f Fragment) JSON() ([]byte, error) {
 	c := f.open()

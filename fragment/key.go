@@ -10,7 +10,7 @@ import (
 )
 
 // keyVersion changes whenever a stored form does, because releases share a Redis during a rollout.
-const keyVersion = "v1:"
+const keyVersion = "v2:"
 
 // TenantKeys is how the keys of a tenant's fragments start.
 func TenantKeys(tenant string) string { return keyVersion + tenant + ":" }

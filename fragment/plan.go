@@ -60,7 +60,7 @@ func (e *Engine) Plan(ctx context.Context, caller Caller, body []byte, needs Nee
 	}
 	views := request.Views()
 	if needs == OwnSQL || slices.ContainsFunc(views, (*metric.View).NeedsOwnSQL) {
-		routes, err = e.options.Router.OwnRoutes(ctx, caller, request)
+		routes, err = e.options.Router.OwnRoutes(ctx, caller, request, needs)
 		if err != nil {
 			return nil, err
 		}

@@ -12,7 +12,7 @@ type Router interface {
 	// Routes returns those of the caller's tenant. It is the same value for as long as none of them changes.
 	Routes(ctx context.Context, caller Caller) (Routes, error)
 	// OwnRoutes is Routes for a request that needs our own SQL. It fails if that may not answer the request.
-	OwnRoutes(ctx context.Context, caller Caller, request *metric.Request) (Routes, error)
+	OwnRoutes(ctx context.Context, caller Caller, request *metric.Request, needs Needs) (Routes, error)
 }
 
 // Routes is how one tenant's requests are answered at one moment. It never changes.

@@ -65,11 +65,13 @@ func (w *world) Fingerprint(context.Context, []epoch.Relation) (epoch.Snapshot, 
 	return epoch.Snapshot{observations: e.Sealed()}, nil
 }
 
-func (w *world) Routes(context.Context, Caller) (Routes, error)                     { return w, nil }
-func (w *world) OwnRoutes(context.Context, Caller, *metric.Request) (Routes, error) { return w, nil }
-func (w *world) Catalog() *metric.Catalog                                           { return w.catalog }
-func (w *world) Policy() metric.Policy                                              { return metric.Policy{} }
-func (w *world) HasAbsences() bool                                                  { return false }
+func (w *world) Routes(context.Context, Caller) (Routes, error) { return w, nil }
+func (w *world) OwnRoutes(context.Context, Caller, *metric.Request, Needs) (Routes, error) {
+	return w, nil
+}
+func (w *world) Catalog() *metric.Catalog { return w.catalog }
+func (w *world) Policy() metric.Policy    { return metric.Policy{} }
+func (w *world) HasAbsences() bool        { return false }
 
 func (w *world) Route(view *metric.View, _ []*metric.View) Route {
 	route := Route{

@@ -24,6 +24,9 @@ var (
 	ErrThrottled      = errors.New("the identity service is at its rate limit")
 )
 
+// ErrIssuerDown says that a token could not be checked.
+var ErrIssuerDown = errors.New("the issuer's keys are unavailable")
+
 // Caller is who sent a request.
 type Caller struct {
 	Tenant, Subject string

@@ -70,11 +70,11 @@ func (j *JWT) Authenticate(ctx context.Context, header http.Header) (Caller, err
 	}
 	current, err := j.currentKeys()
 	if err != nil {
-		return Caller{}, err
+		return Caller{}, fmt.Errorf("%w: %w", ErrIssuerDown, err)
 	}
 	token, err := current.verifier.Verify(ctx, raw)
 	if err != nil && strings.Contains(err.Error(), "fetching keys") { // the library has no error type for it
-		return Caller{}, fmt.Errorf("the issuer's keys are unavailable: %w", err)
+		return Caller{}, fmt.Errorf("%w: %w", ErrIssuerDown, err)
 	}
 	if err != nil { // its text can quote the token
 		return Caller{}, fmt.Errorf("%w: the token's signature, issuer, audience or expiry is wrong", ErrBadCredentials)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -27,7 +28,7 @@ func (c *explainCommand) Run() error {
 	}
 	stack := server.New(&c.Config)
 	defer stack.Close()
-	if err := stack.Open(); err != nil {
+	if err := stack.OpenOffline(); err != nil {
 		return err
 	}
 	ctx := context.Background()
@@ -35,7 +36,10 @@ func (c *explainCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	plan, err := stack.PlanOffline(ctx, caller, body)
+	plan, err := stack.Engine.Plan(ctx, caller, body, fragment.AnyOrigin)
+	if _, forwarded := errors.AsType[*fragment.ForwardError](err); forwarded && len(c.Catalog) == 0 && c.Token == "" {
+		return fmt.Errorf("%w; without a catalog, --token is needed to fetch the upstream's definitions", err)
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.Request, err)
 	}

@@ -12,7 +12,7 @@ type serveCommand struct {
 }
 
 func (c *serveCommand) Run(parsed *kong.Context) error {
-	if err := c.CheckServing(); err != nil {
+	if err := c.CheckUpstream(); err != nil {
 		return err
 	}
 	stack := server.New(&c.Config)

@@ -37,6 +37,7 @@ type (
 type Client struct {
 	pool      *pool
 	oneThread bool
+	unlogged  bool
 	maxGroups int
 }
 
@@ -105,6 +106,12 @@ func (c *Client) Database() string { return c.pool.options.Database }
 // thread each. That is quicker for tiny ones, and gentler for background work.
 func (c Client) OneThread() *Client {
 	c.oneThread = true
+	return &c
+}
+
+// Unlogged returns a Client whose queries stay out of the query log. It is for those that every request brings about.
+func (c Client) Unlogged() *Client {
+	c.unlogged = true
 	return &c
 }
 

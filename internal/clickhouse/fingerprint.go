@@ -36,7 +36,7 @@ type Fingerprinter struct {
 
 // NewFingerprinter returns a Fingerprinter that has analysed no relation yet.
 func NewFingerprinter(client *Client) *Fingerprinter {
-	return &Fingerprinter{client: client.OneThread(), definitions: map[epoch.Relation]definition{}}
+	return &Fingerprinter{client: client.OneThread().Unlogged(), definitions: map[epoch.Relation]definition{}}
 }
 
 // table is what the system tables say of one relation. One that they do not show has no engine.

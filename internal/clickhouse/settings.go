@@ -57,6 +57,9 @@ func (c *Client) settings(purpose string, access access) clickhouse.Settings {
 	if c.oneThread {
 		settings["max_threads"] = 1
 	}
+	if c.unlogged {
+		settings["log_queries"] = 0
+	}
 	if c.maxGroups > 0 {
 		settings["max_rows_to_group_by"] = c.maxGroups
 	}

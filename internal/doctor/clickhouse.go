@@ -36,6 +36,9 @@ func (d *doctor) checkClickHouse(ctx context.Context) {
 		unreadable[relation] = !d.checkRelation(ctx, relation, epochs[relation])
 	}
 	d.checkSources(ctx, unreadable)
+	if d.stack.Upstream != nil {
+		d.checkQueryLog(ctx)
+	}
 	if d.config.HoldDatabase != "" {
 		d.checkHolds(ctx)
 	}

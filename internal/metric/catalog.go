@@ -3,6 +3,8 @@
 package metric
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"slices"
 	"time"
 
@@ -56,6 +58,7 @@ type Metric struct {
 	Listed bool
 
 	head, computation []byte
+	definition        string
 }
 
 // EntityType says what a metric measures.
@@ -119,6 +122,11 @@ func (m Metric) WithLabels(labels Labels) *Metric {
 		Labels
 	}{m.Key, labels}))
 	m.computation = Marshal(m.Computation)
+	if m.Defined() {
+		definition := fmt.Appendf(nil, "%s %s %q %s %q %q %d",
+			Marshal(m.Source), m.computation, m.Measures, Marshal(m.Transform), m.EntityType, m.CohortKey, m.Computation.Lookback)
+		m.definition = fmt.Sprintf("%.12x", sha256.Sum256(definition))
+	}
 	return &m
 }
 
@@ -127,6 +135,9 @@ func (m *Metric) Head() []byte { return m.head }
 
 // ComputationJSON is an object with the members of the metric's result that name its computation.
 func (m *Metric) ComputationJSON() []byte { return m.computation }
+
+// DefinitionDigest identifies how the metric is computed. It is empty if we do not know.
+func (m *Metric) DefinitionDigest() string { return m.definition }
 
 // Defined reports whether we know how the metric is computed.
 func (m *Metric) Defined() bool { return m.Source != nil }

@@ -33,6 +33,9 @@ const (
 	ForeignMetric Kind = "foreign"
 )
 
+// Failure reports whether a view of this kind in an upstream's reply stands in place of one that it could not compute.
+func (k Kind) Failure() bool { return k == "error" || k == "not_ready" }
+
 // View is one view of one metric, with all that decides its result but the entities.
 type View struct {
 	Kind       Kind

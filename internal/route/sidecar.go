@@ -3,13 +3,15 @@ package route
 import (
 	"context"
 	"log/slog"
-	"slices"
+	"sync"
+	"time"
 
 	"github.com/maypok86/otter/v2"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/metricache/metricache/cache"
+	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/fragment"
 	"github.com/metricache/metricache/internal/metric"
 	"github.com/metricache/metricache/internal/upstream"
@@ -18,16 +20,19 @@ import (
 
 // SidecarOptions configures a Sidecar.
 type SidecarOptions struct {
+	// Catalog returns ours, which may be empty.
 	Catalog     func() *metric.Catalog
 	Policy      metric.Policy
 	Definitions *upstream.Definitions
+	Knowledge   *Knowledge
 	Upstream    *upstream.Origin
 	Warehouse   *warehouse.Origin
-	// OwnSQL says that the warehouse computes what it can.
+	Epochs      *epoch.Reader
+	// OwnSQL says that our SQL computes the metrics that it has earned. Settings names those that shape its results.
 	OwnSQL   bool
-	Revision string
-	// Scope is equal for replicas that compute alike.
-	Scope    string
+	Settings string
+	// Offline goes by the catalog alone when there is no listing. It is for commands that compute nothing.
+	Offline  bool
 	Signals  *cache.Signals
 	Log      *slog.Logger
 	Registry prometheus.Registerer
@@ -35,124 +40,105 @@ type SidecarOptions struct {
 
 // Sidecar is the fragment.Router of a server in front of an upstream.
 type Sidecar struct {
-	options SidecarOptions
-	tenants *otter.Cache[string, *sidecarRoutes]
+	options  SidecarOptions
+	tenants  *otter.Cache[string, *routes]
+	setAside prometheus.Gauge
+	outcomes *prometheus.CounterVec
+	reported sync.Map // the reasons for which the catalog was set aside
 }
 
 // NewSidecar returns a Sidecar.
 func NewSidecar(o SidecarOptions) *Sidecar {
-	s := &Sidecar{options: o, tenants: otter.Must(&otter.Options[string, *sidecarRoutes]{MaximumSize: 512})}
-	promauto.With(o.Registry).NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "metricache_distrusted_metrics", Help: "Metrics that disagreed with the upstream and are forwarded.",
-	}, func() float64 {
-		keys := slices.DeleteFunc(o.Catalog().Sorted(), func(m *metric.Metric) bool { return o.Signals.Latest().Of(s.distrustSignal(m.Key)) == 0 })
-		return float64(len(keys))
-	})
+	auto := promauto.With(o.Registry)
+	s := &Sidecar{
+		options: o,
+		tenants: otter.Must(&otter.Options[string, *routes]{MaximumSize: 512}),
+		setAside: auto.NewGauge(prometheus.GaugeOpts{
+			Name: "metricache_catalog_set_aside", Help: "1 while the catalog's metrics are not those of the upstream's listing.",
+		}),
+		outcomes: auto.NewCounterVec(prometheus.CounterOpts{
+			Name: "metricache_verifications_total", Help: "Results that were compared with the upstream's.",
+		}, []string{"outcome"}),
+	}
+	s.outcomes.WithLabelValues(string(disagreed))
+	auto.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "metricache_distrusted_metrics", Help: "Metrics that are forwarded for now, because they kept differing from the upstream.",
+	}, func() float64 { return float64(len(s.suspended(o.Signals.Latest()))) })
 	return s
 }
 
-func (s *Sidecar) distrustSignal(key string) string { return "distrust:" + s.options.Scope + ":" + key }
-
 // Routes implements fragment.Router.
 func (s *Sidecar) Routes(ctx context.Context, caller fragment.Caller) (fragment.Routes, error) {
-	listing, err := s.options.Definitions.Listing(ctx, caller)
+	r, err := s.current(ctx, caller)
 	if err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (s *Sidecar) current(ctx context.Context, caller fragment.Caller) (*routes, error) {
+	listing, err := s.options.Definitions.Listing(ctx, caller)
+	if err != nil && s.options.Offline {
+		listing = s.options.Definitions.Last(caller.Tenant)
+	} else if err != nil {
 		return nil, &fragment.ForwardError{Reason: "definitions_unavailable"}
 	}
-	return s.routesUnder(caller.Tenant, listing), nil
+	return s.routesUnder(caller.Tenant, listing, s.options.Knowledge.current(ctx)), nil
 }
 
 // Latest returns a tenant's routes under the last listing that was seen, however old.
 func (s *Sidecar) Latest(tenant string) fragment.Routes {
-	return s.routesUnder(tenant, s.options.Definitions.Last(tenant))
-}
-
-func (s *Sidecar) routesUnder(tenant string, listing *upstream.Listing) *sidecarRoutes {
-	now := inputs{listing: listing, ours: s.options.Catalog(), signals: s.options.Signals.Latest()}
-	routes, known := s.tenants.GetIfPresent(tenant)
-	if !known || routes.inputs != now {
-		routes = &sidecarRoutes{sidecar: s, inputs: now, catalog: merge(now.ours, listing, s.options.OwnSQL)}
-		s.tenants.Set(tenant, routes)
-	}
-	return routes
-}
-
-// OwnRoutes implements fragment.Router.
-func (s *Sidecar) OwnRoutes(ctx context.Context, caller fragment.Caller, _ *metric.Request) (fragment.Routes, error) {
-	return s.Routes(ctx, caller)
+	return s.routesUnder(tenant, s.options.Definitions.Last(tenant), s.options.Knowledge.current(context.Background()))
 }
 
 // inputs is all that a tenant's routes depend on.
 type inputs struct {
 	listing *upstream.Listing
 	ours    *metric.Catalog
+	learned *learned
 	signals *cache.Stamps
 }
 
-type sidecarRoutes struct {
-	sidecar *Sidecar
-	inputs  inputs
-	catalog *metric.Catalog
-}
-
-func (r *sidecarRoutes) Catalog() *metric.Catalog { return r.catalog }
-
-func (r *sidecarRoutes) HasAbsences() bool { return false }
-
-func (r *sidecarRoutes) Policy() metric.Policy {
-	policy := r.sidecar.options.Policy
-	policy.Relayed = true
-	policy.Extensions = r.sidecar.options.OwnSQL
-	return policy
-}
-
-func (r *sidecarRoutes) Route(view *metric.View, neighbours []*metric.View) fragment.Route {
-	o := r.sidecar.options
-	if view.NeedsUpstream() || r.inputs.signals.Of(r.sidecar.distrustSignal(view.Metric.Key)) != 0 {
-		return fragment.Route{View: view, Origin: o.Upstream, Uncacheable: "only the analytics service can compute it"}
+func (s *Sidecar) routesUnder(tenant string, listing *upstream.Listing, learned *learned) *routes {
+	now := inputs{listing: listing, ours: s.options.Catalog(), learned: learned, signals: s.options.Signals.Latest()}
+	if known, found := s.tenants.GetIfPresent(tenant); found && known.inputs == now && !known.outdated() {
+		return known
 	}
-	route := o.Warehouse.Route(view)
-	if o.OwnSQL {
-		return route
-	}
-	company := companyOf(view, neighbours)
-	return fragment.Route{
-		View: view, Origin: o.Upstream, Probe: upstream.Probe(view, company), Company: company,
-		Revision: "upstream " + o.Revision + string(route.Probe[:]), Reads: route.Reads, Uncacheable: route.Uncacheable,
-	}
-}
-
-// companyOf returns the views that Insight computes in one statement with a distinct count, and that can change it.
-func companyOf(view *metric.View, neighbours []*metric.View) []*metric.View {
-	countsSubjects := func(v *metric.View) bool { return v.Metric.Computation.Aggregate == metric.DistinctCount }
-	if !view.PerEntity() || !countsSubjects(view) {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(neighbours), func(other *metric.View) bool {
-		return other == view || other.Kind != view.Kind || !countsSubjects(other) || other.Metric.Source.Table != view.Metric.Source.Table
-	})
-}
-
-// merge applies a listing to our catalog.
-func merge(ours *metric.Catalog, listing *upstream.Listing, ownSQL bool) *metric.Catalog {
-	unavailable := map[string]bool{}
-	catalog := &metric.Catalog{Metrics: map[string]*metric.Metric{}, Foreign: func(key string) bool { return !unavailable[key] }}
-	for key, m := range ours.Metrics {
-		if m.Computation.Extended() && ownSQL || !m.Computation.Extended() && listing.Absent {
-			catalog.Metrics[key] = m
+	ours := now.ours
+	s.setAside.Set(0)
+	if reason := mismatch(ours, listing); reason != "" {
+		ours = &metric.Catalog{}
+		s.setAside.Set(1)
+		if _, reportedBefore := s.reported.LoadOrStore(reason, true); !reportedBefore {
+			s.options.Log.Warn("the catalog is set aside, because its metrics are not the upstream's", "reason", reason)
 		}
 	}
-	for _, d := range listing.Metrics {
-		unavailable[d.Key] = unavailable[d.Key] || !d.Available()
-		m := ours.Metrics[d.Key]
-		if m == nil || !listing.BuiltIn(d.Key) || d.EntityType != m.EntityType || m.Computation.Extended() && !ownSQL {
-			delete(catalog.Metrics, d.Key)
-			continue
-		}
-		m = m.WithLabels(d.Labels)
-		m.Listed = true
-		m.Dimensions = slices.DeleteFunc(slices.Clone(m.Dimensions), func(name string) bool { return !slices.Contains(d.Dimensions, name) })
-		catalog.Metrics[d.Key] = m
-	}
-	return catalog
+	r := newRoutes(s, now, merge(ours, listing, s.servesAlone))
+	s.tenants.Set(tenant, r)
+	return r
 }
+
+// servesAlone reports whether a metric of our catalog is one that we compute and the upstream cannot.
+func (s *Sidecar) servesAlone(m *metric.Metric) bool {
+	allowed := m.EntityType == metric.Person || s.options.Policy.TenantMetrics
+	return s.options.OwnSQL && m.Computation.Extended() && allowed
+}
+
+const (
+	// suspendSignal, followed by a metric's key, has every replica forward the metric for suspensionLasts.
+	suspendSignal   = "suspend:"
+	suspensionLasts = 2 * time.Minute
+)
+
+// suspended returns when the suspension of each suspended metric ends.
+func (s *Sidecar) suspended(stamps *cache.Stamps) map[string]time.Time {
+	ends := map[string]time.Time{}
+	for key, raised := range stamps.Under(s.suspendPrefix()) {
+		if end := raised.Add(suspensionLasts); time.Now().Before(end) {
+			ends[key] = end
+		}
+	}
+	return ends
+}
+
+func (s *Sidecar) suspendPrefix() string { return suspendSignal + s.options.Knowledge.revision + ":" }

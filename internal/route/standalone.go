@@ -39,7 +39,7 @@ func (s *Standalone) Latest(string) fragment.Routes {
 }
 
 // OwnRoutes implements fragment.Router.
-func (s *Standalone) OwnRoutes(ctx context.Context, caller fragment.Caller, _ *metric.Request) (fragment.Routes, error) {
+func (s *Standalone) OwnRoutes(ctx context.Context, caller fragment.Caller, _ *metric.Request, _ fragment.Needs) (fragment.Routes, error) {
 	return s.Routes(ctx, caller)
 }
 

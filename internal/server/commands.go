@@ -18,7 +18,8 @@ func (s *Stack) Caller(_ context.Context, tenant, token string) (fragment.Caller
 	return fragment.Caller{Tenant: tenant, Header: header}, nil
 }
 
-// PlanOffline plans a request as a running server with the same settings would.
-func (s *Stack) PlanOffline(ctx context.Context, caller fragment.Caller, body []byte) (*fragment.Plan, error) {
-	return s.Engine.Plan(ctx, caller, body, fragment.AnyOrigin)
+// OpenOffline is Open for a command that computes nothing, and so can do without the upstream's listing.
+func (s *Stack) OpenOffline() error {
+	s.offline = true
+	return s.Open()
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/metricache/metricache/api"
 	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/internal/clickhouse"
 	"github.com/metricache/metricache/internal/route"
 	"github.com/metricache/metricache/internal/upstream"
 )
@@ -16,6 +17,8 @@ type sidecar struct {
 	proxy       http.Handler
 	client      *upstream.Client
 	definitions *upstream.Definitions
+	knowledge   *route.Knowledge
+	learner     *route.Learner
 	router      *route.Sidecar
 	checker     *route.Checker // once it is started
 }
@@ -29,22 +32,41 @@ func (s *Stack) newSidecar() *sidecar {
 	definitions := upstream.NewDefinitions(upstream.DefinitionsOptions{
 		Client: s.Upstream, Signals: s.Cache.Signals(), Strict: c.MaxStaleness == 0, Log: s.log,
 	})
-	origin := upstream.NewOrigin(upstream.Options{Client: s.Upstream, Definitions: definitions})
+	knowledge := s.NewKnowledge()
+	learner := route.NewLearner(knowledge, s.NewQueryLog(), s.log)
+	origin := upstream.NewOrigin(upstream.Options{Client: s.Upstream, Definitions: definitions, Answered: learner.NoteCall})
 	router := route.NewSidecar(route.SidecarOptions{
-		Catalog: s.Catalog.Current, Policy: s.Policy(), Definitions: definitions, Upstream: origin, Warehouse: s.Warehouse,
-		OwnSQL: !c.UpstreamComputes(), Revision: c.UpstreamRevision,
-		Scope:   fmt.Sprint(c.UpstreamRevision, c.UpstreamComputes(), c.TenantScope, c.Peers),
-		Signals: s.Cache.Signals(), Log: s.log, Registry: s.registry,
+		Catalog: s.Catalog.Current, Policy: s.Policy(), Definitions: definitions, Knowledge: knowledge,
+		Upstream: origin, Warehouse: s.Warehouse, Epochs: s.Epochs,
+		OwnSQL: !c.UpstreamComputes(), Settings: fmt.Sprintf("%t %s %q ", c.TenantScope, c.Peers, s.ClickHouse.Database()),
+		Offline: s.offline, Signals: s.Cache.Signals(), Log: s.log, Registry: s.registry,
 	})
-	return &sidecar{proxy: s.proxy(), client: s.Upstream, definitions: definitions, router: router}
+	return &sidecar{
+		proxy: s.proxy(), client: s.Upstream, definitions: definitions, knowledge: knowledge, learner: learner, router: router,
+	}
+}
+
+// NewKnowledge returns what replicas have learned of the upstream. It needs OpenCache.
+func (s *Stack) NewKnowledge() *route.Knowledge {
+	return route.NewKnowledge(s.config.UpstreamRevision, s.Cache, s.log)
+}
+
+// NewQueryLog returns a reader of the upstream's queries. It needs OpenClickHouse.
+func (s *Stack) NewQueryLog() *clickhouse.QueryLog {
+	return clickhouse.NewQueryLog(s.ClickHouse, s.config.UpstreamLogComment)
 }
 
 // startSidecar starts the loops that follow the upstream.
 func (s *Stack) startSidecar() {
 	s.sidecar.checker = route.NewChecker(route.CheckerOptions{
-		Sidecar: s.sidecar.router, Engine: s.Engine, Client: s.Upstream, Share: s.config.VerifyShare,
+		Sidecar: s.sidecar.router, Engine: s.Engine, Client: s.Upstream, Learner: s.sidecar.learner, Share: s.config.VerifyShare,
 	})
 	s.loops.Go("definitions", s.sidecar.definitions.Follow)
+	s.loops.Go("query log", s.sidecar.learner.Run)
+	s.loops.Go("knowledge", s.sidecar.knowledge.Reconcile)
+	s.loops.Go("restarts", func(ctx context.Context) {
+		s.Upstream.WatchRestarts(ctx, func() { s.sidecar.knowledge.NoteRestart(ctx) })
+	})
 	s.loops.Go("checks", s.sidecar.checker.Run)
 }
 

@@ -3,6 +3,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -47,6 +48,7 @@ type Stack struct {
 	target    *url.URL // of the upstream
 	transport http.RoundTripper
 	sidecar   *sidecar // if we cache in front of an upstream
+	offline   bool
 	// routesOf gives a tenant's routes for background work.
 	routesOf func(tenant string) fragment.Routes
 }
@@ -84,10 +86,14 @@ func (s *Stack) Open() error {
 	if err := s.config.CheckComputing(); err != nil {
 		return err
 	}
-	for _, step := range []func() error{s.OpenCatalog, s.OpenClickHouse, s.OpenCache} {
-		if err := step(); err != nil {
+	if err := s.OpenCatalog(); err != nil {
+		if s.Upstream == nil || !s.config.Caching() {
 			return err
 		}
+		s.log.Error("the catalog cannot be read, and is set aside", "error", err)
+	}
+	if err := errors.Join(s.OpenClickHouse(), s.OpenCache()); err != nil {
+		return config.Outside(err)
 	}
 	s.Engine = fragment.New(fragment.Options{
 		Router: s.openRouter(), Epochs: s.Epochs, Cache: s.Cache, Caching: s.config.Caching(),

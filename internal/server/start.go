@@ -8,6 +8,9 @@ import (
 	"time"
 	_ "time/tzdata" // the image has no zone files
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
 	"github.com/metricache/metricache/api"
 	"github.com/metricache/metricache/api/auth"
 	"github.com/metricache/metricache/config"
@@ -29,11 +32,25 @@ func (s *Stack) start(hangUps <-chan os.Signal) (started, error) {
 	if s.config.PassThrough() {
 		return started{handler: api.RefuseHolds(s.proxy()), mode: s.config.Mode()}, nil
 	}
-	return s.startAnswering(hangUps)
+	misconfigured := promauto.With(s.registry).NewGauge(prometheus.GaugeOpts{
+		Name: "metricache_misconfigured", Help: "1 while every request passes through because an address, a password or a CA is unusable.",
+	})
+	running, err := s.startAnswering(hangUps)
+	// What Insight's Secrets hold can change with any release. The service must stay reachable then.
+	if err != nil && s.Upstream != nil && config.AllOutside(err) {
+		s.log.Error("caching is off, and every request passes through", "error", err)
+		misconfigured.Set(1)
+		mode := "Caching is off because of a setting that the log names, and every request passes through to the upstream."
+		return started{handler: api.RefuseHolds(s.proxy()), mode: mode}, nil
+	}
+	return running, err
 }
 
 func (s *Stack) startAnswering(hangUps <-chan os.Signal) (started, error) {
 	c := s.config
+	if err := c.CheckServing(); err != nil {
+		return started{}, err
+	}
 	if err := s.Open(); err != nil {
 		return started{}, err
 	}
@@ -81,7 +98,7 @@ func (s *Stack) addAuth(o *api.Options) error {
 	c := s.config
 	client, err := s.AuthClient()
 	if err != nil {
-		return err
+		return config.Outside(err)
 	}
 	o.Auth = auth.Gateway{}
 	if c.Auth == "jwt" {

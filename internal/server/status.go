@@ -3,9 +3,11 @@ package server
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/metricache/metricache/api/admin"
 	"github.com/metricache/metricache/cache"
+	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/internal/warm"
 )
 
@@ -14,7 +16,7 @@ func (s *Stack) statusPage(running started, version string) *admin.Page {
 	o := admin.PageOptions{Version: version, Mode: running.mode, Metrics: s.registry}
 	if running.caching {
 		o.Epochs = s.Epochs
-		o.Relations = s.Relations
+		o.Relations = s.relationsInUse
 		if s.config.RedisURL != cache.MemoryOnly {
 			o.Checks = append(o.Checks, admin.Check{Name: "Redis", Probe: s.Cache.Ping})
 		}
@@ -31,6 +33,20 @@ func (s *Stack) statusPage(running started, version string) *admin.Page {
 	page := admin.NewPage(o)
 	s.loops.Go("history", page.Record)
 	return page
+}
+
+// relationsInUse adds those that the upstream is known to read to the catalog's.
+func (s *Stack) relationsInUse() []epoch.Relation {
+	relations := s.Relations()
+	if s.sidecar == nil {
+		return relations
+	}
+	for _, relation := range s.sidecar.knowledge.Relations(context.Background()) {
+		if !slices.Contains(relations, relation) {
+			relations = append(relations, relation)
+		}
+	}
+	return relations
 }
 
 func (s *Stack) pingClickHouse(ctx context.Context) error {

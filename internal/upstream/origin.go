@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/fragment"
@@ -19,6 +20,9 @@ import (
 type Options struct {
 	Client      *Client
 	Definitions *Definitions
+	// Answered hears of each call that began then and has just been answered: of the views
+	// that the upstream computed, and the aggregate that it named for each.
+	Answered func(began time.Time, views map[*metric.View]metric.Aggregate)
 }
 
 // Origin is a fragment.Origin.
@@ -151,6 +155,7 @@ func viewsFor(wants []*fragment.Want, candidates []*metric.View) []*metric.View 
 
 // ask makes one call for a caller, and cuts the reply into the fragments of its wants.
 func (o *Origin) ask(ctx context.Context, batch fragment.Batch, c call) (map[*fragment.Want]fragment.Result, error) {
+	began := time.Now()
 	response, err := o.options.Client.Results(ctx, batch.Caller, c.request.Body())
 	if err != nil {
 		return nil, err
@@ -162,6 +167,7 @@ func (o *Origin) ask(ctx context.Context, batch fragment.Batch, c call) (map[*fr
 	if err != nil {
 		return nil, err
 	}
+	o.options.Answered(began, reply.computed())
 	sawEveryone := len(c.request.IDs) == len(batch.Request.IDs) && batch.Caller.Header.Get("Authorization") != ""
 	results := make(map[*fragment.Want]fragment.Result, len(c.wants))
 	for _, want := range c.wants {

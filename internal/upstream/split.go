@@ -75,6 +75,17 @@ func (r *reply) partFor(view *metric.View) *part {
 	return r.parts[view]
 }
 
+// computed returns the views that we know and that did not fail, with their metric's aggregate.
+func (r *reply) computed() map[*metric.View]metric.Aggregate {
+	views := make(map[*metric.View]metric.Aggregate, len(r.parts))
+	for view, p := range r.parts {
+		if !view.Opaque() && !p.failed {
+			views[view] = p.aggregate
+		}
+	}
+	return views
+}
+
 // split checks that a response holds exactly what was asked, and cuts it up. Its error wraps fragment.ErrOddReply.
 // It never quotes the reply, which is people's data.
 func split(response Response, request *metric.Request, hasAbsences bool) (*reply, error) {

@@ -45,7 +45,7 @@ func splitView(raw jsontext.Value, asked *metric.View, ids []string) (*part, err
 	if json.Unmarshal(raw, &view) != nil {
 		return nil, errors.New("it is malformed")
 	}
-	if view.Kind == "error" || view.Kind == "not_ready" {
+	if view.Kind.Failure() {
 		p.failed = true
 		return p, nil
 	}

@@ -78,14 +78,20 @@ func (o *Origin) Route(view *metric.View) fragment.Route {
 
 func (o *Origin) describe(view *metric.View) fragment.Route {
 	route := fragment.Route{View: view, Origin: o, Probe: o.compiler.Digest(view), Revision: "warehouse " + o.options.Revision}
+	route.Reads, route.Uncacheable = o.Reads(view)
+	return route
+}
+
+// Reads returns the relations that a view reads. If it reads anything else, it also says what.
+func (o *Origin) Reads(view *metric.View) (reads []epoch.Read, problem string) {
 	for _, read := range o.compiler.Reads(view) {
 		if read.Relation.Name == "" {
-			route.Uncacheable = "its source is observation_sql"
+			problem = "its source is observation_sql"
 		} else {
-			route.Reads = append(route.Reads, epoch.Read{Relation: epoch.Relation(read.Relation), First: read.First, Last: read.Last})
+			reads = append(reads, epoch.Read{Relation: epoch.Relation(read.Relation), First: read.First, Last: read.Last})
 		}
 	}
-	return route
+	return reads, problem
 }
 
 // Relations lists the relations that a catalog's metrics can read.
