@@ -37,7 +37,7 @@ func fill(c *Cache, count, size int) (keys []Key) {
 	var entries []Entry
 	for i := range count {
 		keys = append(keys, Key{Name: fmt.Sprint("k", i), Large: size > smallBytes})
-		entries = append(entries, Entry{keys[i].Name, bytes.Repeat([]byte{byte(i)}, size)})
+		entries = append(entries, Entry{Key: keys[i].Name, Value: bytes.Repeat([]byte{byte(i)}, size)})
 	}
 	written := make(chan struct{})
 	c.Store(entries, func() { close(written) })
@@ -103,7 +103,7 @@ func TestWritesPastTheLastWriterAreDroppedWithoutWaiting(t *testing.T) {
 	var done sync.WaitGroup
 	for i := range 11 {
 		done.Add(1)
-		c.Store([]Entry{{fmt.Sprint("k", i), []byte("v")}}, done.Done)
+		c.Store([]Entry{{Key: fmt.Sprint("k", i), Value: []byte("v")}}, done.Done)
 	}
 	close(unblock)
 	done.Wait()
@@ -145,11 +145,11 @@ func FuzzEnvelope(f *testing.F) {
 	f.Add([]byte("short"), uint(3))
 	f.Add(bytes.Repeat([]byte("long"), 1000), uint(99))
 	f.Fuzz(func(t *testing.T, value []byte, bit uint) {
-		sealed := seal("key", value)
-		if !bytes.Equal(unseal("key", sealed), value) || unseal("other key", sealed) != nil {
+		sealed := seal(record{key: "key", value: value})
+		if !bytes.Equal(unseal("key", sealed).value, value) || unseal("other key", sealed).value != nil {
 			t.Fatal("a value did not come back under its own key alone")
 		}
-		if sealed[bit/8%uint(len(sealed))] ^= 1 << (bit % 8); unseal("key", sealed) != nil {
+		if sealed[bit/8%uint(len(sealed))] ^= 1 << (bit % 8); unseal("key", sealed).value != nil {
 			t.Fatal("a flipped bit went unnoticed")
 		}
 	})

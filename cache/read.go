@@ -33,18 +33,22 @@ func (c *Cache) Fetch(ctx context.Context, keys []Key) [][]byte {
 	ctx, span := tracer.Start(ctx, "redis fetch")
 	defer span.End()
 	var taken atomic.Int64
-	values := c.read(ctx, keys, &taken)
-	for i, value := range values {
-		if value != nil {
-			c.Set(keys[i].Name, value)
+	values := make([][]byte, len(keys))
+	for i, stored := range c.read(ctx, keys, &taken) {
+		values[i] = stored.value
+		if stored.isIndex {
+			values[i] = c.join(ctx, stored, &taken)
+		}
+		if values[i] != nil {
+			c.Set(stored.key, values[i])
 		}
 	}
 	return values
 }
 
 // read stops once taken reaches ReadBytes. Each chunk has its own timeout, so a slow one loses only itself.
-func (c *Cache) read(ctx context.Context, keys []Key, taken *atomic.Int64) [][]byte {
-	values := make([][]byte, len(keys))
+func (c *Cache) read(ctx context.Context, keys []Key, taken *atomic.Int64) []record {
+	values := make([]record, len(keys))
 	likelyBytes := func(i int) int {
 		if keys[i].Large {
 			return c.options.EntryBytes
@@ -72,7 +76,7 @@ func (c *Cache) read(ctx context.Context, keys []Key, taken *atomic.Int64) [][]b
 }
 
 // readChunk fills values at the chunk's indexes and returns how many bytes they take.
-func (c *Cache) readChunk(ctx context.Context, s *shard, keys []Key, chunk []int, values [][]byte) int64 {
+func (c *Cache) readChunk(ctx context.Context, s *shard, keys []Key, chunk []int, values []record) int64 {
 	replies := map[*redis.SliceCmd][]int{}
 	err := c.redis.do(ctx, s, "read", func(ctx context.Context) error {
 		pipeline := c.redis.client.Pipeline()
@@ -99,8 +103,8 @@ func (c *Cache) readChunk(ctx context.Context, s *shard, keys []Key, chunk []int
 			}
 			i := indexes[j]
 			values[i] = unseal(keys[i].Name, []byte(sealed))
-			bytes += max(len(sealed), len(values[i]))
-			if values[i] == nil {
+			bytes += max(len(sealed), len(values[i].value))
+			if values[i].value == nil {
 				c.counts.lose("damaged", 1)
 			}
 		}

@@ -11,6 +11,8 @@ import (
 type Entry struct {
 	Key   string
 	Value []byte
+	// Splittable lets a value above the entry cap go to Redis in parts.
+	Splittable bool
 }
 
 // Store keeps entries in memory at once and writes them to Redis in the
@@ -38,22 +40,25 @@ func (c *Cache) Store(entries []Entry, done func()) {
 	}()
 }
 
-// withinCap returns the entries that Redis may take.
-func (c *Cache) withinCap(entries []Entry) []Entry {
-	fitting := make([]Entry, 0, len(entries))
+// withinCap returns what Redis may take of entries.
+func (c *Cache) withinCap(entries []Entry) []record {
+	fitting := make([]record, 0, len(entries))
 	for _, entry := range entries {
-		if len(entry.Value) <= c.options.EntryBytes {
-			fitting = append(fitting, entry)
-		} else {
+		switch size := len(entry.Value); {
+		case size <= c.options.EntryBytes:
+			fitting = append(fitting, record{key: entry.Key, value: entry.Value})
+		case entry.Splittable && size <= c.options.ReadBytes && size <= mostParts*c.options.EntryBytes:
+			fitting = append(fitting, split(entry, c.options.EntryBytes)...)
+		default:
 			c.counts.drop("too_large", 1)
 		}
 	}
 	return fitting
 }
 
-func (c *Cache) write(ctx context.Context, entries []Entry) {
-	size := func(i int) int { return len(entries[i].Key) + len(entries[i].Value) }
-	groups, unplaced := c.redis.byShard(ctx, len(entries), func(i int) string { return entries[i].Key })
+func (c *Cache) write(ctx context.Context, entries []record) {
+	size := func(i int) int { return len(entries[i].key) + len(entries[i].value) }
+	groups, unplaced := c.redis.byShard(ctx, len(entries), func(i int) string { return entries[i].key })
 	c.counts.drop("redis", unplaced)
 	for s, indexes := range groups {
 		left := len(indexes)
@@ -74,14 +79,14 @@ func reasonOf(err error) string {
 	return "redis"
 }
 
-func (c *Cache) writeChunk(ctx context.Context, s *shard, entries []Entry, chunk []int) error {
+func (c *Cache) writeChunk(ctx context.Context, s *shard, entries []record, chunk []int) error {
 	pipeline := c.redis.client.Pipeline()
 	// Each key's old TTL tells whether it was there before, and so was paid for already.
 	sizes := make(map[*redis.DurationCmd]int64, len(chunk))
 	var bytes int64
 	for _, i := range chunk {
-		key := c.options.Prefix + entries[i].Key
-		sealed := seal(entries[i].Key, entries[i].Value)
+		key := c.options.Prefix + entries[i].key
+		sealed := seal(entries[i])
 		size := int64((len(key)+len(sealed))*5/4 + entryOverhead) // Redis's allocator rounds up by as much as a quarter
 		bytes += size
 		sizes[pipeline.PTTL(ctx, key)] = size

@@ -41,7 +41,7 @@ type Config struct {
 	RedisMaxKeys       int           `group:"Redis" default:"10000" help:"A request with more fragments skips the cache."`
 	RedisChunkKeys     int           `group:"Redis" default:"256" help:"The most keys in one MGET or pipeline."`
 	RedisReadBytes     Bytes         `group:"Redis" default:"16MiB" help:"What one request may read; one chunk gets a quarter."`
-	RedisEntryBytes    Bytes         `group:"Redis" default:"256KiB" help:"A larger entry is served but not stored in Redis."`
+	RedisEntryBytes    Bytes         `group:"Redis" default:"256KiB" help:"A larger entry is served but not stored in Redis. A larger population is stored in parts."`
 	RedisPipelineBytes Bytes         `group:"Redis" default:"256KiB" help:"The most bytes in one pipeline of writes."`
 	RedisWriters       int           `group:"Redis" default:"8" help:"Write-backs at once. Further ones are dropped."`
 
@@ -51,10 +51,14 @@ type Config struct {
 	Compute            string  `group:"Upstream" default:"" enum:",upstream,warehouse" help:"Who computes misses: upstream, the default if there is one, or warehouse."`
 	VerifyShare        float64 `group:"Upstream" default:"0.001" help:"The share of replies that is compared with the upstream at once, beside the regular checks."`
 
+	ServiceTokenURL string `group:"Service" placeholder:"URL" help:"The authenticator's token endpoint. With a token of our own, the upstream builds populations."`
+	ServiceName     string `group:"Service" default:"metricache" help:"The name that our key is registered under."`
+	ServiceKeyFile  string `group:"Service" placeholder:"FILE" help:"Our private key, which metricache keygen writes."`
+
 	Auth          string   `group:"Auth" default:"jwt" enum:"jwt,header" help:"jwt, or header to trust X-Tenant-ID from a gateway."`
 	JWTIssuer     string   `group:"Auth" placeholder:"URL" help:"The tokens' issuer, which serves OpenID discovery."`
 	JWTAudience   string   `group:"Auth" help:"The tokens' audience."`
-	JWTCAFile     string   `group:"Auth" name:"jwt-ca-file" placeholder:"FILE" help:"A private CA of the issuer and the identity service."`
+	JWTCAFile     string   `group:"Auth" name:"jwt-ca-file" placeholder:"FILE" help:"A private CA of the issuer, the token endpoint and the identity service."`
 	JWTAlgorithms []string `group:"Auth" default:"ES256" enum:"ES256,ES384,ES512,RS256,RS384,RS512,PS256,PS384,PS512,EdDSA" help:"The signature algorithms to accept."`
 	IdentityURL   string   `group:"Auth" placeholder:"URL" help:"The visible-persons service, or none if a tenant's users may all see each other."`
 
@@ -85,6 +89,9 @@ func (c *Config) Caching() bool { return c.Cache && c.TTL > 0 && c.RedisURL != "
 
 // ChecksVisibility reports whether an identity service says whom a caller may see.
 func (c *Config) ChecksVisibility() bool { return c.IdentityURL != "" && c.IdentityURL != NoIdentity }
+
+// HasCredential reports whether the settings name a service credential, or part of one.
+func (c *Config) HasCredential() bool { return c.ServiceTokenURL != "" || c.ServiceKeyFile != "" }
 
 // PassThrough reports whether every request goes to the upstream untouched.
 func (c *Config) PassThrough() bool { return c.UpstreamURL != "" && !c.Caching() }

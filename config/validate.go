@@ -87,7 +87,8 @@ func (c *Config) checkMaintenance(p *problems) {
 	maintains := len(c.Maintain) > 0
 	p.unless(maintains == (len(c.MaintainTenant) > 0), "--maintain and --maintain-tenant need each other")
 	p.unless(!maintains || c.Memory > 0, "--maintain needs a --memory above 0")
-	p.unless(!maintains || !c.UpstreamComputes(), "--maintain needs --compute warehouse")
+	canBuild := !c.UpstreamComputes() || c.HasCredential() || c.Auth == "header"
+	p.unless(!maintains || canBuild, "--maintain needs --service-token-url and --service-key-file, or --compute warehouse")
 }
 
 func (c *Config) checkLimits(p *problems) {
@@ -114,6 +115,15 @@ func (c *Config) checkLimits(p *problems) {
 	} {
 		p.unless(limit.value > 0, "--%s must be above 0", limit.flag)
 	}
+}
+
+// CheckCredential returns what a service credential lacks.
+func (c *Config) CheckCredential() error {
+	var p problems
+	p.unless(isHTTP(c.ServiceTokenURL), "--service-token-url must be an http:// or https:// URL")
+	p.unless(c.ServiceKeyFile != "", "--service-token-url needs --service-key-file")
+	p.unless(c.ServiceName != "", "--service-name must not be empty")
+	return errors.Join(p...)
 }
 
 // CheckPrefix refuses a prefix that could match other programs' keys or pin ours to one shard.

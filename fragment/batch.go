@@ -241,7 +241,7 @@ func (e *Engine) confirm(ctx context.Context, j job, result *batchResult, comput
 	var entries []cache.Entry
 	for _, s := range computed {
 		if o := result.byKey[s.key]; s.key != "" && o.shareable() {
-			entries = append(entries, cache.Entry{Key: s.key, Value: o.fragment})
+			entries = append(entries, cache.Entry{Key: s.key, Value: o.fragment, Splittable: s.scope == everyone})
 		}
 	}
 	return entries, nil

@@ -40,7 +40,7 @@ func (e *Engine) Evict(p Population) { e.cache.Delete(p.Key) }
 func (e *Engine) Build(ctx context.Context, populations []Population, pin epoch.Pin) error {
 	defer e.populations.noteBuildEnded()
 	caller := Caller{Tenant: populations[0].Route.View.Tenant}
-	s := &sheet{plan: &Plan{hasAbsences: true}, basis: snapshot{pin: pin}}
+	s := &sheet{plan: &Plan{hasAbsences: populations[0].Route.BesideAbsences}, basis: snapshot{pin: pin}}
 	var slots []*slot
 	for _, p := range populations {
 		if !e.requests.Has(p.Key) {
@@ -59,6 +59,7 @@ func (e *Engine) Build(ctx context.Context, populations []Population, pin epoch.
 	}
 	j := newJob(s, caller, slots, freshness)
 	j.batch.Purpose = ForLater
+	j.batch.Urgent = e.populations.Sought(populations[0].Route, populations[0].Key)
 	go e.runBatch(member.Own, j)
 	result, err := member.Own.WaitFinished(ctx)
 	if err != nil {
@@ -75,7 +76,7 @@ func (e *Engine) Renew(populations []Population) {
 	var entries []cache.Entry
 	for _, p := range populations {
 		if stored := e.Stored(p); stored != nil {
-			entries = append(entries, cache.Entry{Key: p.Key, Value: stored})
+			entries = append(entries, cache.Entry{Key: p.Key, Value: stored, Splittable: true})
 		}
 	}
 	written := make(chan struct{})

@@ -75,13 +75,7 @@ func price(population *slot, entities int) int {
 // awaitBuilds notes which background populations the sheet lacks. If all of them are
 // about to be built, it waits for them, but no longer than a miss has lately taken.
 func (e *Engine) awaitBuilds(ctx context.Context, s *sheet) {
-	for i := range s.pieces {
-		p := &s.pieces[i]
-		if s.dropUselessPopulations(p); p.Builder == InBackground && len(p.Populations) > 0 && !p.done() {
-			route := &p.Populations[0]
-			e.populations.noteMiss(p.part, route, versionOf(route, s.basis).populationKey(), s.plan.entities)
-		}
-	}
+	e.noteMissedPopulations(s)
 	began := time.Now()
 	for {
 		lacking, onlyThose := s.lackingPopulations()
@@ -101,6 +95,19 @@ func (e *Engine) awaitBuilds(ctx context.Context, s *sheet) {
 			return
 		case <-ctx.Done():
 			return
+		}
+	}
+}
+
+// noteMissedPopulations counts even those that have no key yet, so that they are built as soon as they have one.
+func (e *Engine) noteMissedPopulations(s *sheet) {
+	for i := range s.pieces {
+		p := &s.pieces[i]
+		// A population that lacks these people is there, and would not be built again.
+		lacksPeople := filled(p.populations) || p.populationsDropped
+		if p.Builder == InBackground && len(p.Populations) > 0 && !lacksPeople && !p.done() {
+			route := &p.Populations[0]
+			e.populations.noteMiss(p.part, route, versionOf(route, s.basis).populationKey(), s.plan.entities)
 		}
 	}
 }

@@ -26,6 +26,8 @@ type Batch struct {
 	Wants       []*Want
 	Pin         epoch.Pin
 	Purpose     Purpose
+	// Urgent says of a background build that requests keep missing what it builds.
+	Urgent bool
 }
 
 // Purpose says what becomes of a batch's results.

@@ -41,8 +41,10 @@ type Route struct {
 
 	// Company holds the other views of the request that can change this one's result. The probe covers them.
 	Company []*metric.View
-	// IsCompany says that this view can change the result of others.
-	IsCompany bool
+	// IsCompany says that this view can change the result of others, and MindsCompany that others can change its own.
+	IsCompany, MindsCompany bool
+	// BesideAbsences is the HasAbsences of its routes.
+	BesideAbsences bool
 
 	// Populations are those that the view can be read out of, and Builder says who builds them.
 	Populations []Route

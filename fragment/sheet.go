@@ -28,9 +28,11 @@ type piece struct {
 	*part
 	version     version
 	populations []*slot
-	own         []*slot // nil until they are needed
-	substitute  Fragment
-	envelope    *Envelope // set once the sheet's envelopes are opened
+	// populationsDropped says that they are there, but cannot answer the piece.
+	populationsDropped bool
+	own                []*slot // nil until they are needed
+	substitute         Fragment
+	envelope           *Envelope // set once the sheet's envelopes are opened
 }
 
 // scope says whom a slot's fragment is about.
@@ -176,6 +178,7 @@ func (s *sheet) dropUselessPopulations(p *piece) {
 		return
 	}
 	p.populations = nil
+	p.populationsDropped = true
 	if !p.View.PerEntity() {
 		return
 	}

@@ -37,8 +37,8 @@ func (c *explainCommand) Run() error {
 		return err
 	}
 	plan, err := stack.Engine.Plan(ctx, caller, body, fragment.AnyOrigin)
-	if _, forwarded := errors.AsType[*fragment.ForwardError](err); forwarded && len(c.Catalog) == 0 && c.Token == "" {
-		return fmt.Errorf("%w; without a catalog, --token is needed to fetch the upstream's definitions", err)
+	if _, forwarded := errors.AsType[*fragment.ForwardError](err); forwarded && len(c.Catalog) == 0 && c.Token == "" && !c.HasCredential() {
+		return fmt.Errorf("%w; without a catalog, --token or a service credential is needed to fetch the upstream's definitions", err)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.Request, err)

@@ -18,6 +18,7 @@ type commands struct {
 	Explain explainCommand `cmd:"" help:"Show a request's fragments, with their SQL, keys and epochs, and whether Redis has them."`
 	Verify  verifyCommand  `cmd:"" help:"Compare the upstream's results with those of our own SQL."`
 	Purge   purgeCommand   `cmd:"" help:"Drop our keys from Redis and from every replica's memory."`
+	Keygen  keygenCommand  `cmd:"" help:"Write a service key, and print the Helm values that register it with Insight."`
 	Ready   readyCommand   `cmd:"" help:"Exit with 0 if the server on this machine is ready."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }

@@ -19,7 +19,7 @@ type verifyCommand struct {
 	config.Config `embed:""`
 
 	Tenant   tenantID `required:"" group:"Verify" placeholder:"UUID" help:"The tenant whose results are compared."`
-	Token    string   `group:"Verify" help:"A bearer token of that tenant for the upstream. A service token sees everyone."`
+	Token    string   `group:"Verify" help:"A bearer token of that tenant for the upstream, in place of the service credential's."`
 	Requests string   `group:"Verify" placeholder:"FILE" help:"Requests to compare, one JSON document after another. By default they are made from the catalog."`
 	People   int      `group:"Verify" default:"10" help:"How many people a request that is made from the catalog asks for."`
 }

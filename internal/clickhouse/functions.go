@@ -18,9 +18,12 @@ var changingName = regexp.MustCompile(`(?i)^(` + strings.Join([]string{
 	`database|schema|user|session_user|auth(enticated)?User|(default|enabled)(Profiles|Roles)|connection_?id`,
 	`get(Setting.*|Macro|ClientHTTPHeader|MergeTreeSetting|OSKernelVersion|Server.+)|(server)?timezone|transaction.+`,
 	`fqdn|(full)?hostname|displayName|serverUUID|tcpPort|shard(Count|Num)|version|revision|buildId|zookeeper.+|chdb`,
-	`block(Number|Size|SerializedSize)|rowNumberIn.+|running(Accumulate|Difference.*)|neighbor|__applyFilter`,
+	`block(Number|Size|SerializedSize)|rowNumberIn.+|running(Accumulate|Difference.*)|neighbor`,
 	`isConstant|lowCardinality(Indices|Keys)|dumpColumnStructure|toColumnTypeName`,
 }, "|") + `)$`)
+
+// plannersFilters are what ClickHouse adds to a query to skip rows early. They are flagged, but change no result.
+var plannersFilters = []string{"__applyFilter", "__topKFilter"}
 
 const (
 	hasFlagSQL = `SELECT name FROM system.columns WHERE database = 'system' AND table = 'functions' AND name = 'deterministic'`
@@ -41,7 +44,7 @@ func (c *Client) ChangingFunction(ctx context.Context, functions []string) (stri
 
 func changingAmong(functions []string, flagged map[string]bool) string {
 	for _, name := range slices.Sorted(slices.Values(functions)) {
-		if ChangesByName(name) || flagged[strings.ToLower(name)] {
+		if ChangesByName(name) || flagged[strings.ToLower(name)] && !slices.Contains(plannersFilters, name) {
 			return name
 		}
 	}

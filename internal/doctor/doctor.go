@@ -49,6 +49,9 @@ func Run(ctx context.Context, c config.Config, out io.Writer) int {
 		d.checkClickHouse(ctx)
 	}
 	d.checkAuth(ctx)
+	if d.stack.Upstream != nil {
+		d.checkCredential(ctx)
+	}
 	return d.failures
 }
 

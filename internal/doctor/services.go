@@ -86,3 +86,23 @@ func (d *doctor) checkIdentity(ctx context.Context, client *http.Client) {
 		d.ok("identity", fmt.Sprint("it answered ", status, " to a request without a token"))
 	}
 }
+
+// checkCredential checks the key. A token is for one tenant, so it asks for one only if --maintain-tenant names any.
+func (d *doctor) checkCredential(ctx context.Context) {
+	const fix = "metricache keygen writes a key and prints the values that register it; docs/insight.md has the steps"
+	if !d.config.HasCredential() {
+		if d.config.Auth == "jwt" && d.config.UpstreamComputes() {
+			d.warn("service credential", "there is none, so a first visit is as slow as without the cache", fix)
+		}
+		return
+	}
+	if !d.passes("service credential", d.stack.OpenCredential(), fix) {
+		return
+	}
+	for _, tenant := range d.config.MaintainTenant {
+		if _, err := d.stack.ServiceCaller(ctx, tenant); !d.passes("service credential", err, fix) {
+			return
+		}
+	}
+	d.ok("service credential", fmt.Sprintf("its key is usable, and %d tokens were issued to it", len(d.config.MaintainTenant)))
+}

@@ -1,10 +1,11 @@
-// Package flow bounds how much work runs at once.
+// Package flow bounds and shares concurrent work: fair slots, claims on keys, shared readings, breakers and background loops.
 package flow
 
 import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 )
 
 // Fair hands out a fixed number of slots. A free slot goes to the waiting
@@ -76,6 +77,16 @@ func (f *Fair) release(tenant string) {
 		delete(f.held, tenant)
 	}
 	f.grant()
+}
+
+// Yield rests after background work that took so long: for a quarter of that, and for up to twice that while slots are taken.
+func (f *Fair) Yield(ctx context.Context, took time.Duration) {
+	for range 8 {
+		Sleep(ctx, took/4)
+		if f.Idle() {
+			return
+		}
+	}
 }
 
 // Idle reports whether no slot is taken.

@@ -33,8 +33,14 @@ const (
 	ForeignMetric Kind = "foreign"
 )
 
+// The kinds of view that an upstream sends in place of one that it could not compute.
+const (
+	ErrorView    Kind = "error"
+	NotReadyView Kind = "not_ready"
+)
+
 // Failure reports whether a view of this kind in an upstream's reply stands in place of one that it could not compute.
-func (k Kind) Failure() bool { return k == "error" || k == "not_ready" }
+func (k Kind) Failure() bool { return k == ErrorView || k == NotReadyView }
 
 // View is one view of one metric, with all that decides its result but the entities.
 type View struct {

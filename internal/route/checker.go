@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/internal/flow"
 	"github.com/metricache/metricache/internal/metric"
 	"github.com/metricache/metricache/internal/upstream"
 )
@@ -31,6 +32,7 @@ type CheckerOptions struct {
 	Engine  *fragment.Engine
 	Client  *upstream.Client
 	Learner *Learner
+	Queries *flow.Fair // whose other users come first
 	// Share is that of all replies which is checked at once, beside the regular checks.
 	Share float64
 }
@@ -44,6 +46,7 @@ type Checker struct {
 	mu       sync.Mutex
 	watched  map[subject]*watched
 	retrials map[trial]retrial
+	early    []early
 
 	strikes map[string]*strikes // by metric; only Run uses it
 }
@@ -86,6 +89,9 @@ func (c *Checker) Offer(plan *fragment.Plan, caller fragment.Caller, status frag
 		if checkable(route) && !fromUpstream {
 			c.watch(route.View, s, now)
 		}
+	}
+	if status != fragment.Hit {
+		c.noteEarly(s, now)
 	}
 	if c.options.Sidecar.options.OwnSQL {
 		c.queueTrials(s, now)
@@ -153,8 +159,14 @@ func (c *Checker) queueTrials(s sample, now time.Time) {
 	}
 }
 
-// callerFor returns whom to ask the upstream as for a sample.
-func (c *Checker) callerFor(_ context.Context, s sample) fragment.Caller { return s.caller }
+// callerFor returns whom to ask the upstream as for a sample: the service if that has a token, or else the sample's caller.
+func (c *Checker) callerFor(ctx context.Context, s sample) fragment.Caller {
+	service, err := c.options.Sidecar.options.Service(ctx, s.caller.Tenant)
+	if err != nil || service.Header.Get("Authorization") == "" {
+		return s.caller
+	}
+	return service
+}
 
 // fewOf cuts a long list of ids short, if that leaves the views' rows as they are.
 func fewOf(ids []string, views []*metric.View) []string {
@@ -177,6 +189,7 @@ func (c *Checker) Run(ctx context.Context) {
 		case <-ticks:
 			c.checkDue(ctx)
 			c.extendSuspensions(ctx)
+			c.repeatEarly(ctx)
 		}
 	}
 }

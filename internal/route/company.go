@@ -13,7 +13,7 @@ import (
 
 // companyOf returns the neighbours that can change a view's result.
 func (r *routes) companyOf(view *metric.View, neighbours []*metric.View) []*metric.View {
-	if !r.hasSubjects(view) || r.aggregateOf(view.Metric) == metric.Ratio {
+	if !r.mindsCompany(view) {
 		return nil
 	}
 	var company []*metric.View
@@ -23,6 +23,10 @@ func (r *routes) companyOf(view *metric.View, neighbours []*metric.View) []*metr
 		}
 	}
 	return company
+}
+
+func (r *routes) mindsCompany(view *metric.View) bool {
+	return r.hasSubjects(view) && r.aggregateOf(view.Metric) != metric.Ratio
 }
 
 // hasSubjects reports whether a view may bring rows with subjects into such a statement.

@@ -77,6 +77,8 @@ func (r *routes) toUpstream(view *metric.View, neighbours []*metric.View) fragme
 	}
 	route.Company = r.companyOf(view, neighbours)
 	route.IsCompany = r.hasSubjects(view)
+	route.MindsCompany = r.mindsCompany(view)
+	route.BesideAbsences = r.HasAbsences()
 	route.Probe = upstream.Probe(view, route.Company)
 	route.Revision = "upstream " + r.inputs.learned.revision
 	if view.Kind != metric.AbsenceView {
@@ -85,6 +87,12 @@ func (r *routes) toUpstream(view *metric.View, neighbours []*metric.View) fragme
 	route.Reads, route.Uncacheable = r.readsOf(view)
 	if _, suspended := r.suspended[view.Subject()]; suspended {
 		route.Uncacheable = "its stored results kept differing from the upstream's"
+	}
+	if o.Builder != nil && upstream.CanBuild(view) {
+		population := route
+		population.Origin = o.Builder
+		route.Populations = []fragment.Route{population}
+		route.Builder = fragment.InBackground
 	}
 	return route
 }

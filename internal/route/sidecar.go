@@ -26,8 +26,11 @@ type SidecarOptions struct {
 	Definitions *upstream.Definitions
 	Knowledge   *Knowledge
 	Upstream    *upstream.Origin
-	Warehouse   *warehouse.Origin
-	Epochs      *epoch.Reader
+	// Builder is nil if the upstream cannot be asked for populations. Service says whom background work asks it as.
+	Builder   *upstream.Builder
+	Service   func(ctx context.Context, tenant string) (fragment.Caller, error)
+	Warehouse *warehouse.Origin
+	Epochs    *epoch.Reader
 	// OwnSQL says that our SQL computes the metrics that it has earned. Settings names those that shape its results.
 	OwnSQL   bool
 	Settings string

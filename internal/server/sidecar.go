@@ -10,6 +10,7 @@ import (
 	"github.com/metricache/metricache/internal/clickhouse"
 	"github.com/metricache/metricache/internal/route"
 	"github.com/metricache/metricache/internal/upstream"
+	"github.com/metricache/metricache/internal/warehouse"
 )
 
 // sidecar is the parts that only a cache in front of an upstream has. It is an api.Upstream.
@@ -37,13 +38,29 @@ func (s *Stack) newSidecar() *sidecar {
 	origin := upstream.NewOrigin(upstream.Options{Client: s.Upstream, Definitions: definitions, Answered: learner.NoteCall})
 	router := route.NewSidecar(route.SidecarOptions{
 		Catalog: s.Catalog.Current, Policy: s.Policy(), Definitions: definitions, Knowledge: knowledge,
-		Upstream: origin, Warehouse: s.Warehouse, Epochs: s.Epochs,
+		Upstream: origin, Builder: s.newBuilder(definitions), Service: s.ServiceCaller, Warehouse: s.Warehouse, Epochs: s.Epochs,
 		OwnSQL: !c.UpstreamComputes(), Settings: fmt.Sprintf("%t %s %q ", c.TenantScope, c.Peers, s.ClickHouse.Database()),
 		Offline: s.offline, Signals: s.Cache.Signals(), Log: s.log, Registry: s.registry,
 	})
 	return &sidecar{
 		proxy: s.proxy(), client: s.Upstream, definitions: definitions, knowledge: knowledge, learner: learner, router: router,
 	}
+}
+
+// newBuilder returns nil if we have no way to ask the upstream for everyone, or no memory to keep the answer in.
+func (s *Stack) newBuilder(definitions *upstream.Definitions) *upstream.Builder {
+	if !s.canAskAsService() || s.budget.Entry == 0 {
+		return nil
+	}
+	listed := warehouse.NewPeople(s.Warehouse, s.Epochs)
+	return upstream.NewBuilder(upstream.BuilderOptions{
+		Client: s.Upstream, Definitions: definitions, Service: s.ServiceCaller,
+		PopulationBytes: s.budget.Entry, CallBytes: s.budget.Builds / 4,
+		People: func(ctx context.Context, tenant string) ([]string, error) {
+			people, err := listed.Of(ctx, tenant)
+			return append(people, s.Engine.Populations().SeenPeople(tenant)...), err
+		},
+	})
 }
 
 // NewKnowledge returns what replicas have learned of the upstream. It needs OpenCache.
@@ -59,7 +76,8 @@ func (s *Stack) NewQueryLog() *clickhouse.QueryLog {
 // startSidecar starts the loops that follow the upstream.
 func (s *Stack) startSidecar() {
 	s.sidecar.checker = route.NewChecker(route.CheckerOptions{
-		Sidecar: s.sidecar.router, Engine: s.Engine, Client: s.Upstream, Learner: s.sidecar.learner, Share: s.config.VerifyShare,
+		Sidecar: s.sidecar.router, Engine: s.Engine, Client: s.Upstream, Learner: s.sidecar.learner,
+		Queries: s.queries, Share: s.config.VerifyShare,
 	})
 	s.loops.Go("definitions", s.sidecar.definitions.Follow)
 	s.loops.Go("query log", s.sidecar.learner.Run)
@@ -68,6 +86,9 @@ func (s *Stack) startSidecar() {
 		s.Upstream.WatchRestarts(ctx, func() { s.sidecar.knowledge.NoteRestart(ctx) })
 	})
 	s.loops.Go("checks", s.sidecar.checker.Run)
+	if tenants, _ := maintainedTenants(s.config); len(tenants) > 0 {
+		s.loops.Go("priming", func(ctx context.Context) { s.sidecar.router.Prime(ctx, tenants) })
+	}
 }
 
 func (s *sidecar) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.proxy.ServeHTTP(w, r) }

@@ -38,17 +38,18 @@ type Stack struct {
 	Upstream   *upstream.Client   // New, if there is an upstream
 	Engine     *fragment.Engine   // Open
 
-	config    *config.Config
-	budget    config.MemoryBudget
-	log       *slog.Logger
-	registry  *prometheus.Registry
-	breakers  *flow.Breakers
-	queries   *flow.Fair
-	loops     *flow.Group
-	target    *url.URL // of the upstream
-	transport http.RoundTripper
-	sidecar   *sidecar // if we cache in front of an upstream
-	offline   bool
+	config     *config.Config
+	budget     config.MemoryBudget
+	log        *slog.Logger
+	registry   *prometheus.Registry
+	breakers   *flow.Breakers
+	queries    *flow.Fair
+	loops      *flow.Group
+	target     *url.URL // of the upstream
+	transport  http.RoundTripper
+	sidecar    *sidecar             // if we cache in front of an upstream
+	credential *upstream.Credential // OpenCredential, if the settings name one
+	offline    bool
 	// routesOf gives a tenant's routes for background work.
 	routesOf func(tenant string) fragment.Routes
 }
@@ -95,12 +96,21 @@ func (s *Stack) Open() error {
 	if err := errors.Join(s.OpenClickHouse(), s.OpenCache()); err != nil {
 		return config.Outside(err)
 	}
+	if err := s.OpenCredential(); err != nil {
+		s.log.Error("the service credential is unusable, so first visits are not sped up", "error", err)
+	}
 	s.Engine = fragment.New(fragment.Options{
 		Router: s.openRouter(), Epochs: s.Epochs, Cache: s.Cache, Caching: s.config.Caching(),
 		MaxStaleness: s.config.MaxStaleness, Timeout: 2 * s.config.QueryTimeout, MaxKeys: s.config.RedisMaxKeys,
 		MemoBytes: s.budget.Replies, Log: s.log, Registry: s.registry,
 	})
 	return nil
+}
+
+// OpenOffline is Open for a command that computes nothing, and so can do without the upstream's listing.
+func (s *Stack) OpenOffline() error {
+	s.offline = true
+	return s.Open()
 }
 
 func (s *Stack) openRouter() fragment.Router {

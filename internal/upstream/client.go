@@ -66,10 +66,14 @@ type Response struct {
 
 // Results posts a metric-results request with the caller's headers, when it is the tenant's turn.
 func (c *Client) Results(ctx context.Context, caller fragment.Caller, body []byte) (Response, error) {
-	if err := c.options.Queries.Acquire(ctx, caller.Tenant); err != nil {
+	return c.resultsInTurn(ctx, caller.Tenant, caller, body)
+}
+
+func (c *Client) resultsInTurn(ctx context.Context, turn string, caller fragment.Caller, body []byte) (Response, error) {
+	if err := c.options.Queries.Acquire(ctx, turn); err != nil {
 		return Response{}, err
 	}
-	defer c.options.Queries.Release(caller.Tenant)
+	defer c.options.Queries.Release(turn)
 	return c.Do(ctx, http.MethodPost, ResultsPath, caller.Header, body)
 }
 

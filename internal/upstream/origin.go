@@ -77,30 +77,9 @@ func (o *Origin) Load(ctx context.Context, batch fragment.Batch) map[*fragment.W
 	}
 	calls.Wait()
 	if batch.Purpose != fragment.ForReply {
-		o.keepShadowedPrivate(ctx, mark, batch, results)
+		o.options.Definitions.keepShadowedPrivate(ctx, mark, batch, results)
 	}
 	return results
-}
-
-// keepShadowedPrivate keeps the rows of a custom metric that was made meanwhile from being stored as the built-in's.
-func (o *Origin) keepShadowedPrivate(
-	ctx context.Context, mark Mark, batch fragment.Batch, results map[*fragment.Want]fragment.Result,
-) {
-	var keys []string
-	for _, want := range batch.Wants {
-		if view := want.Route.View; !view.Opaque() {
-			for _, m := range view.Metrics() {
-				keys = append(keys, m.Key)
-			}
-		}
-	}
-	if o.options.Definitions.BuiltInSince(ctx, mark, batch.Caller, keys) {
-		return
-	}
-	for want, result := range results {
-		result.Private = true
-		results[want] = result
-	}
 }
 
 // narrow puts wants into the smallest requests that answer them.
@@ -183,7 +162,7 @@ func (p *part) resultFor(want *fragment.Want) fragment.Result {
 	view := want.Route.View
 	wrapping := fragment.Wrapping{Envelope: p.envelope.Encode(), Expires: p.expires}
 	switch {
-	case p.failed:
+	case p.failed():
 		return fragment.Result{Substitute: fragment.JSON(p.whole, wrapping)}
 	case !view.PerEntity():
 		return fragment.Result{Whole: fragment.JSON(p.whole, wrapping), Private: view.Opaque()}

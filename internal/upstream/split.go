@@ -61,12 +61,14 @@ type part struct {
 	// others holds the view's members that we do not know.
 	others jsontext.Value
 
-	// failed says that whole is an error or not_ready view.
-	failed bool
+	// failure is the kind of whole if that is an error or not_ready view.
+	failure metric.Kind
 	// doubtful says that the part may stand for a failure, and expires when to stop trusting one that may.
 	doubtful bool
 	expires  time.Time
 }
+
+func (p *part) failed() bool { return p.failure != "" }
 
 func (r *reply) partFor(view *metric.View) *part {
 	if view.Kind == metric.AbsenceView {
@@ -79,7 +81,7 @@ func (r *reply) partFor(view *metric.View) *part {
 func (r *reply) computed() map[*metric.View]metric.Aggregate {
 	views := make(map[*metric.View]metric.Aggregate, len(r.parts))
 	for view, p := range r.parts {
-		if !view.Opaque() && !p.failed {
+		if !view.Opaque() && !p.failed() {
 			views[view] = p.aggregate
 		}
 	}
@@ -124,7 +126,7 @@ func splitBody(body []byte, request *metric.Request, hasAbsences bool) (*reply, 
 		for j, p := range parts {
 			p.noteSource(request.IDs)
 			r.parts[selection.Views[j]] = p
-			anyFailed = anyFailed || p.failed
+			anyFailed = anyFailed || p.failed()
 		}
 	}
 	if !hasAbsences {

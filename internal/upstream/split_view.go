@@ -46,7 +46,7 @@ func splitView(raw jsontext.Value, asked *metric.View, ids []string) (*part, err
 		return nil, errors.New("it is malformed")
 	}
 	if view.Kind.Failure() {
-		p.failed = true
+		p.failure = view.Kind
 		return p, nil
 	}
 	if !view.answers(asked) {

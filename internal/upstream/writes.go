@@ -62,3 +62,24 @@ func (d *Definitions) BuiltInSince(ctx context.Context, mark Mark, caller fragme
 	}
 	return true
 }
+
+// keepShadowedPrivate keeps the rows of a custom metric that was made since a mark from being stored as the built-in's.
+func (d *Definitions) keepShadowedPrivate(
+	ctx context.Context, mark Mark, batch fragment.Batch, results map[*fragment.Want]fragment.Result,
+) {
+	var keys []string
+	for _, want := range batch.Wants {
+		if view := want.Route.View; !view.Opaque() {
+			for _, m := range view.Metrics() {
+				keys = append(keys, m.Key)
+			}
+		}
+	}
+	if d.BuiltInSince(ctx, mark, batch.Caller, keys) {
+		return
+	}
+	for want, result := range results {
+		result.Private = true
+		results[want] = result
+	}
+}

@@ -155,13 +155,7 @@ func (m *Maintainer) buildGently(ctx context.Context, found findings) {
 	began := time.Now()
 	batch, _ := nextBatch(found.queued)
 	_ = m.build(ctx, batch, found.pin)
-	took := time.Since(began)
-	for range 8 {
-		flow.Sleep(ctx, took/4)
-		if m.options.Queries.Idle() {
-			return
-		}
-	}
+	m.options.Queries.Yield(ctx, time.Since(began))
 }
 
 // nextBatch takes the first of a queue, with all others that the same query can compute.

@@ -111,7 +111,7 @@ func requestsToEarn(builder fragment.Builder) int {
 	if builder == fragment.InBackground {
 		return fragment.SoughtAfter
 	}
-	return 1
+	return 2
 }
 
 // populationsOf routes a view that was asked for, in other windows and with today's definitions.

@@ -1,0 +1,197 @@
+package upstream
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/internal/flow"
+	"github.com/metricache/metricache/internal/metric"
+)
+
+// The ways for a chunk to fail that decide what is tried next.
+var (
+	errThrottled = errors.New("the upstream is at its rate limit")
+	errTooMuch   = errors.New("the upstream could not compute a chunk")
+	errInvalid   = fmt.Errorf("%w: the upstream refuses the request for it", fragment.ErrUnbuildable)
+)
+
+const (
+	// After a failure, the next request waits this long at first, and twice as long each time.
+	firstBackOff    = 100 * time.Millisecond
+	throttleBackOff = time.Second
+	mostThrottles   = 3
+	// backgroundTurn is the name under which builds take their turn among the tenants' queries.
+	backgroundTurn = "background"
+)
+
+// buildRun is the building of populations that share their requests.
+type buildRun struct {
+	builder *Builder
+	batch   fragment.Batch
+	drafts  []*draft
+}
+
+func newBuildRun(builder *Builder, batch fragment.Batch, wants []*fragment.Want) *buildRun {
+	r := &buildRun{builder: builder, batch: batch}
+	for _, want := range wants {
+		r.drafts = append(r.drafts, &draft{want: want})
+	}
+	return r
+}
+
+// open returns the drafts that have not failed.
+func (r *buildRun) open() []*draft {
+	return slices.DeleteFunc(slices.Clone(r.drafts), func(d *draft) bool { return d.err != nil })
+}
+
+func (r *buildRun) views() []*metric.View {
+	var wants []*fragment.Want
+	for _, d := range r.open() {
+		wants = append(wants, d.want)
+	}
+	return viewsOfCall(wants)
+}
+
+// askForAll gives the drafts everyone's rows. An error ends them all.
+func (r *buildRun) askForAll(ctx context.Context, people []string) error {
+	for rest := people; len(rest) > 0 && len(r.open()) > 0; {
+		began := time.Now()
+		ids, reply, err := r.askForNext(ctx, rest)
+		if err != nil {
+			return err
+		}
+		for _, d := range r.open() {
+			d.add(reply.partFor(d.want.Route.View), ids)
+		}
+		r.keepWithinMemory()
+		rest = rest[len(ids):]
+		if len(rest) > 0 && !r.batch.Urgent {
+			r.builder.options.Client.options.Queries.Yield(ctx, time.Since(began))
+		}
+	}
+	if !slices.ContainsFunc(r.open(), (*draft).needsSecondSource) {
+		return nil
+	}
+	reply, err := r.ask(ctx, people[:1])
+	if err != nil {
+		return err
+	}
+	for _, d := range r.open() {
+		d.addEnvelope(reply.partFor(d.want.Route.View))
+	}
+	return nil
+}
+
+// askForNext returns the next chunk of people and the reply for them. It halves a chunk that fails.
+func (r *buildRun) askForNext(ctx context.Context, people []string) ([]string, *reply, error) {
+	sizes := r.builder.sizes
+	ids := people[:min(len(people), sizes.next(r.views()))]
+	for halvings := 0; ; halvings++ {
+		began := time.Now()
+		reply, err := r.askPatiently(ctx, ids)
+		failed := errors.Is(err, errTooMuch) || err == nil && r.hasErrorView(reply)
+		if err == nil && !failed {
+			sizes.noteAnswer(r.views(), len(ids), time.Since(began), halvings > 0)
+		}
+		if !failed || len(ids) <= smallestChunk {
+			return ids, reply, err
+		}
+		ids = ids[:max(len(ids)/2, smallestChunk)]
+		flow.Sleep(ctx, firstBackOff<<halvings)
+	}
+}
+
+func (r *buildRun) hasErrorView(reply *reply) bool {
+	return slices.ContainsFunc(r.open(), func(d *draft) bool {
+		return reply.partFor(d.want.Route.View).failure == metric.ErrorView
+	})
+}
+
+// askPatiently is ask, with a few more tries while the upstream is at its rate limit.
+func (r *buildRun) askPatiently(ctx context.Context, ids []string) (*reply, error) {
+	for throttles := 0; ; throttles++ {
+		reply, err := r.ask(ctx, ids)
+		if !errors.Is(err, errThrottled) || throttles == mostThrottles {
+			return reply, err
+		}
+		flow.Sleep(ctx, throttleBackOff<<throttles)
+	}
+}
+
+// ask makes one request for the open drafts.
+func (r *buildRun) ask(ctx context.Context, ids []string) (*reply, error) {
+	o := r.builder.options
+	caller, err := o.Service(ctx, r.batch.Caller.Tenant)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.builder.pace.Wait(ctx); err != nil {
+		return nil, err
+	}
+	request := metric.RequestFor(ids, r.views()...)
+	response, err := o.Client.resultsInTurn(ctx, backgroundTurn, caller, request.Body())
+	if _, pastLimit := errors.AsType[*metric.LimitError](err); pastLimit {
+		return nil, fmt.Errorf("%w: %w", errTooMuch, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if response.Status != http.StatusOK {
+		return nil, chunkErrorOf(response)
+	}
+	reply, err := split(response, request, r.batch.HasAbsences)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", fragment.ErrUnbuildable, err)
+	}
+	if reply.private {
+		return nil, fmt.Errorf("%w: the upstream's reply may not be stored", fragment.ErrUnbuildable)
+	}
+	return reply, nil
+}
+
+func chunkErrorOf(response Response) error {
+	status := response.Status
+	tooManyRows := status == http.StatusBadRequest && bytes.Contains(response.Body, []byte(metric.TooLarge.Reason))
+	switch {
+	case status == http.StatusTooManyRequests:
+		return errThrottled
+	case tooManyRows, status == http.StatusRequestEntityTooLarge:
+		return fmt.Errorf("%w: %w: it has too many rows", fragment.ErrUnbuildable, errTooMuch)
+	case status == http.StatusInternalServerError, status == http.StatusGatewayTimeout:
+		return fmt.Errorf("%w: it answered %d", errTooMuch, status)
+	case status == http.StatusBadRequest, status == http.StatusUnprocessableEntity:
+		return errInvalid
+	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+		return fmt.Errorf("%w: the upstream answered %d to our credential", fragment.ErrUnbuildable, status)
+	default:
+		return fmt.Errorf("the upstream answered %d", status)
+	}
+}
+
+// keepWithinMemory gives up the largest drafts until all are within the limits.
+func (r *buildRun) keepWithinMemory() {
+	o := r.builder.options
+	drafts := r.open()
+	slices.SortFunc(drafts, func(a, b *draft) int { return a.rows.Bytes() - b.rows.Bytes() })
+	total := 0
+	for _, d := range drafts {
+		total += d.rows.Bytes()
+		if d.rows.Bytes() > o.PopulationBytes || total > o.CallBytes {
+			d.giveUp("it is too large for --memory")
+		}
+	}
+}
+
+func (r *buildRun) results() map[*fragment.Want]fragment.Result {
+	results := make(map[*fragment.Want]fragment.Result, len(r.drafts))
+	for _, d := range r.drafts {
+		results[d.want] = d.result()
+	}
+	return results
+}
