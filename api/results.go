@@ -55,7 +55,7 @@ func (s *server) answer(ctx context.Context, x *exchange) (fragment.Status, erro
 		return "", err
 	}
 	answer, err := s.engine.Answer(ctx, fragment.Ask{
-		Plan: plan, Caller: x.caller, Pin: pin, Refresh: wantsFresh(x.r),
+		Plan: plan, Caller: x.caller, Pin: pin, Refresh: wantsFresh(x.r), Arrived: x.arrived,
 		Authorize: func(ctx context.Context) error { return s.authorize(ctx, x, plan.Request()) },
 	})
 	if err != nil {
@@ -74,7 +74,11 @@ func (s *server) plan(ctx context.Context, x *exchange) (*fragment.Plan, error) 
 	case !isJSON(x.r):
 		return nil, errMediaType
 	case !x.namesHold():
-		return s.engine.Plan(ctx, x.caller, x.body, fragment.AnyOrigin)
+		plan, err := s.engine.Plan(ctx, x.caller, x.body, fragment.AnyOrigin)
+		if err != nil {
+			return nil, err
+		}
+		return s.engine.AwaitRoutes(ctx, x.caller, plan, x.arrived), nil
 	case s.options.Holds == (NoHolds{}):
 		return nil, errHoldsOff
 	default:

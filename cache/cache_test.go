@@ -2,9 +2,12 @@ package cache
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -153,4 +156,47 @@ func FuzzEnvelope(f *testing.F) {
 			t.Fatal("a flipped bit went unnoticed")
 		}
 	})
+}
+
+func TestSplittableValueGoesToRedisInPartsAndComesBackWholeOrNotAtAll(t *testing.T) {
+	redis := miniredis.RunT(t)
+	c := newCache(t, redis, func(o *Options) { o.EntryBytes = 100 })
+	value := []byte(fmt.Sprint(rand.New(rand.NewPCG(1, 1)).Perm(200)))
+	written := make(chan struct{})
+	c.Store([]Entry{{Key: "split", Value: value, Splittable: true}, {Key: "whole", Value: value}}, func() { close(written) })
+	<-written
+	keys := []Key{{Name: "split"}, {Name: "whole"}}
+	if got := c.Fetch(t.Context(), keys); !bytes.Equal(got[0], value) || got[1] != nil {
+		t.Fatalf("got %q", got)
+	}
+	parts := slices.DeleteFunc(redis.Keys(), func(key string) bool { return !strings.HasPrefix(key, "p:split:") })
+	if len(parts) != len(value)/100+1 {
+		t.Fatalf("%d bytes went into %v", len(value), parts)
+	}
+	redis.Del(parts[2])
+	if got := c.Fetch(t.Context(), keys); got[0] != nil {
+		t.Errorf("without one of its parts it is %q", got[0])
+	}
+}
+
+func TestSignalsHoldAtOnceAndReachOtherReplicasAfterAnOutage(t *testing.T) {
+	redis := miniredis.RunT(t)
+	ours := newCache(t, redis, func(*Options) {}).Signals()
+	theirs := newCache(t, redis, func(*Options) {}).Signals()
+	redis.SetError("down")
+	if err := ours.Raise(t.Context(), "drop:a"); err == nil || ours.Latest().Of("drop:a") == 0 {
+		t.Fatalf("raising it gave %v and the stamp %d", err, ours.Latest().Of("drop:a"))
+	}
+	redis.SetError("")
+	if err := errors.Join(ours.Sync(t.Context()), theirs.Sync(t.Context())); err != nil {
+		t.Fatal(err)
+	}
+	seen := theirs.Latest()
+	if seen.Of("drop:a") != ours.Latest().Of("drop:a") {
+		t.Error("the replicas disagree")
+	}
+	redis.FlushAll()
+	if err := theirs.Sync(t.Context()); err != nil || theirs.Latest().Of("drop:a") != seen.Of("drop:a") {
+		t.Errorf("a signal that Redis lost was forgotten (%v)", err)
+	}
 }

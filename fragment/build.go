@@ -59,7 +59,7 @@ func (e *Engine) Build(ctx context.Context, populations []Population, pin epoch.
 	}
 	j := newJob(s, caller, slots, freshness)
 	j.batch.Purpose = ForLater
-	j.batch.Urgent = e.populations.Sought(populations[0].Route, populations[0].Key)
+	j.batch.Urgent = func() bool { return e.populations.Sought(populations[0].Route, populations[0].Key) }
 	go e.runBatch(member.Own, j)
 	result, err := member.Own.WaitFinished(ctx)
 	if err != nil {

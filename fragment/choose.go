@@ -1,9 +1,7 @@
 package fragment
 
 import (
-	"context"
 	"slices"
-	"time"
 )
 
 // choose returns what to compute: for each unfinished piece, its populations or its own slots.
@@ -70,54 +68,4 @@ func price(population *slot, entities int) int {
 		return 2 + size/manyEntities
 	}
 	return 4 + size
-}
-
-// awaitBuilds notes which background populations the sheet lacks. If all of them are
-// about to be built, it waits for them, but no longer than a miss has lately taken.
-func (e *Engine) awaitBuilds(ctx context.Context, s *sheet) {
-	e.noteMissedPopulations(s)
-	began := time.Now()
-	for {
-		lacking, onlyThose := s.lackingPopulations()
-		if !onlyThose {
-			return
-		}
-		built, patience := e.populations.expect(lacking)
-		left := patience - time.Since(began)
-		if left <= 0 {
-			return
-		}
-		select {
-		case <-built:
-			e.fromMemory(lacking)
-		case <-time.After(left):
-			e.populations.noteWaitInVain(began)
-			return
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-// noteMissedPopulations counts even those that have no key yet, so that they are built as soon as they have one.
-func (e *Engine) noteMissedPopulations(s *sheet) {
-	for i := range s.pieces {
-		p := &s.pieces[i]
-		// A population that lacks these people is there, and would not be built again.
-		lacksPeople := filled(p.populations) || p.populationsDropped
-		if p.Builder == InBackground && len(p.Populations) > 0 && !lacksPeople && !p.done() {
-			route := &p.Populations[0]
-			e.populations.noteMiss(p.part, route, versionOf(route, s.basis).populationKey(), s.plan.entities)
-		}
-	}
-}
-
-// lackingPopulations returns the background populations of unfinished pieces,
-// and whether there are some and they are all that the sheet needs.
-func (s *sheet) lackingPopulations() ([]*slot, bool) {
-	lacking := s.missing(populationsOf)
-	needsMore := slices.ContainsFunc(s.pieces, func(p piece) bool {
-		return !p.done() && (p.Builder != InBackground || len(p.populations) == 0)
-	})
-	return lacking, len(lacking) > 0 && !needsMore
 }

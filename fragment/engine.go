@@ -77,6 +77,8 @@ type Ask struct {
 	Authorize func(context.Context) error
 	// Refresh computes everything anew.
 	Refresh bool
+	// Arrived is when the request did. An asking without one never waits for a background build.
+	Arrived time.Time
 }
 
 // Internal is the Authorize of an asking whose reply goes to no caller.

@@ -13,7 +13,7 @@ import (
 // load returns a sheet on which every piece is done. That is the known one with
 // its gaps filled, unless old and new results turn out not to belong together.
 func (e *Engine) load(ctx context.Context, ask Ask, known *sheet, permit *permit) (*sheet, error) {
-	l := loader{engine: e, caller: ask.Caller, permit: permit}
+	l := loader{engine: e, caller: ask.Caller, permit: permit, arrived: ask.Arrived}
 	var s *sheet
 	var err error
 	if ask.Refresh && known.bypass == NoBypass {
@@ -34,9 +34,10 @@ func (e *Engine) load(ctx context.Context, ask Ask, known *sheet, permit *permit
 
 // loader fills sheets for one caller.
 type loader struct {
-	engine *Engine
-	caller Caller
-	permit *permit
+	engine  *Engine
+	caller  Caller
+	permit  *permit
+	arrived time.Time
 }
 
 // freshness says whether results that others computed will do.
@@ -68,7 +69,7 @@ const sharedRounds = 2
 // A further round is needed when a population, or another caller's batch, has failed.
 func (l loader) fill(ctx context.Context, s *sheet, freshness freshness) (Bypass, error) {
 	if freshness == reuse {
-		l.engine.awaitBuilds(ctx, s)
+		l.engine.awaitBuilds(ctx, s, l.arrived)
 	}
 	began := time.Now()
 	for round := 0; ; round++ {

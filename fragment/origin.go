@@ -26,8 +26,8 @@ type Batch struct {
 	Wants       []*Want
 	Pin         epoch.Pin
 	Purpose     Purpose
-	// Urgent says of a background build that requests keep missing what it builds.
-	Urgent bool
+	// Urgent is set for a background build. It reports whether requests keep missing what is being built.
+	Urgent func() bool
 }
 
 // Purpose says what becomes of a batch's results.

@@ -18,7 +18,8 @@ type Plan struct {
 	parts     []part
 	reads     []epoch.Read
 	relations []epoch.Relation
-	entities  string // EntitiesDigest of the request
+	pending   []*Route // the background populations of parts that are Pending
+	entities  string   // EntitiesDigest of the request
 	// bypass is why the plan skips the cache, if it does.
 	bypass           Bypass
 	originAuthorizes bool
@@ -133,6 +134,9 @@ func (p *Plan) add(route Route, position metric.Position) {
 		route.Populations = nil
 	}
 	p.parts = append(p.parts, part{route, position})
+	if route.Pending && len(route.Populations) > 0 {
+		p.pending = append(p.pending, &route.Populations[0])
+	}
 	p.originAuthorizes = p.originAuthorizes && route.Authorizes
 	for _, read := range route.Reads {
 		if !slices.Contains(p.reads, read) {

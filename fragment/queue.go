@@ -1,6 +1,7 @@
 package fragment
 
 import (
+	"slices"
 	"time"
 )
 
@@ -9,17 +10,20 @@ const (
 	SoughtAfter = 3
 	// loadTimeLasts is how long the slowest recent miss stands for what a miss takes.
 	loadTimeLasts = 30 * time.Second
+	// stalledAfter is how long the builder may finish nothing before callers stop waiting for it.
+	stalledAfter = 15 * time.Second
 )
 
 // queue is what the registry knows of the background builder. Its fields are guarded by Registry.mu.
 type queue struct {
 	keys map[string]bool // of the populations that it is about to build
 	// changed is closed, and replaced, whenever a build ends or keys is replaced.
-	changed   chan struct{}
-	lastBuilt time.Time
-	// stalled says that a caller waited in vain and nothing was built meanwhile. Nobody waits until something is.
-	stalled bool
-	demand  chan struct{}
+	changed chan struct{}
+	// movedAt is when a build last ended, or work came after there was none.
+	movedAt time.Time
+	// surveyed is when the builder began to work keys out.
+	surveyed time.Time
+	demand   chan struct{}
 }
 
 func newQueue() queue { return queue{changed: make(chan struct{}), demand: make(chan struct{}, 1)} }
@@ -52,10 +56,34 @@ func (r *Registry) sought(known *record, key string) bool {
 	return sameData && known.misses >= SoughtAfter && r.now().Sub(known.use.Last) < loadTimeLasts
 }
 
-// SetQueue tells the registry the keys of the populations that are being built in the background, or are next.
-func (r *Registry) SetQueue(keys []string) {
+// missTime is the longest that a miss has lately taken, or zero. Until the first one ends, it is that one's age.
+func (known *record) missTime(now time.Time) time.Duration {
+	switch {
+	case now.Sub(known.loadedAt) < loadTimeLasts:
+		return known.loadTime
+	case now.Sub(known.firstMissAt) < loadTimeLasts:
+		return now.Sub(known.firstMissAt)
+	default:
+		return 0
+	}
+}
+
+// MissTime is the longest that a request which lacked a population has lately taken to load.
+func (r *Registry) MissTime(population *Route) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	return r.recordOf(population).missTime(r.now())
+}
+
+// SetQueue tells the registry the keys of the populations that are being built in the background, or are next.
+// They are what the builder made of the misses until surveyed. A zero time says that it has stopped.
+func (r *Registry) SetQueue(keys []string, surveyed time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.queue.surveyed = surveyed
+	if len(r.queue.keys) == 0 {
+		r.queue.movedAt = r.now()
+	}
 	r.queue.keys = make(map[string]bool, len(keys))
 	for _, key := range keys {
 		r.queue.keys[key] = true
@@ -67,8 +95,7 @@ func (r *Registry) SetQueue(keys []string) {
 func (r *Registry) noteBuildEnded() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.queue.lastBuilt = r.now()
-	r.queue.stalled = false
+	r.queue.movedAt = r.now()
 	r.queue.announce()
 }
 
@@ -89,29 +116,38 @@ func (r *Registry) noteLoadTime(s *sheet, took time.Duration) {
 	}
 }
 
-// expect returns how long a caller may wait for populations in all, which is
-// zero unless each is sought and queued. It also returns the event to wait for.
-func (r *Registry) expect(populations []*slot) (<-chan struct{}, time.Duration) {
+// patience returns how long a caller may wait for populations. It is zero unless their misses overlap.
+func (r *Registry) patience(populations []*Route) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var patience time.Duration
-	for i, population := range populations {
-		known := r.recordOf(population.route)
-		// A build that has just computed it has not always stored it yet.
-		wanted := r.sought(known, population.key) || known.key == population.key && known.misses == 0
-		timeKnown := r.now().Sub(known.loadedAt) < loadTimeLasts
-		if r.queue.stalled || !r.queue.keys[population.key] || !wanted || !timeKnown {
-			return nil, 0
-		}
-		if i == 0 || known.loadTime < patience {
-			patience = known.loadTime
+	for _, population := range populations {
+		known := r.recordOf(population)
+		if missTime := known.missTime(r.now()); known.missGap < missTime {
+			patience = max(patience, missTime)
 		}
 	}
-	return r.queue.changed, patience
+	return patience
 }
 
-func (r *Registry) noteWaitInVain(since time.Time) {
+// soonKeyed reports whether populations that have no key yet are sought, and have not been so for long.
+func (r *Registry) soonKeyed(populations []*Route) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.queue.stalled = r.queue.lastBuilt.Before(since)
+	return !slices.ContainsFunc(populations, func(population *Route) bool {
+		known := r.recordOf(population)
+		return !r.sought(known, "") || r.now().Sub(known.firstMissAt) > stalledAfter
+	})
+}
+
+// expect reports whether the builder is at work on all of some populations, or has
+// yet to look at their latest miss. It also returns the event to wait for.
+func (r *Registry) expect(populations []*slot) (<-chan struct{}, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	passedOver := func(population *slot) bool {
+		return !r.queue.keys[population.key] && r.recordOf(population.route).missedAt.Before(r.queue.surveyed)
+	}
+	stalled := len(r.queue.keys) > 0 && r.now().Sub(r.queue.movedAt) > stalledAfter
+	return r.queue.changed, !r.queue.surveyed.IsZero() && !stalled && !slices.ContainsFunc(populations, passedOver)
 }

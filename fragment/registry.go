@@ -50,8 +50,11 @@ type record struct {
 	key       string
 	misses    int
 	lastAsker string // the entities of the latest miss, so that a stampede counts once
-	failures  int
-	retryAt   time.Time
+	// missedAt is when the latest miss came, and missGap how long after the one before.
+	firstMissAt, missedAt time.Time
+	missGap               time.Duration
+	failures              int
+	retryAt               time.Time
 
 	// loadTime is the longest that a request which lacked it has lately taken to load, and loadedAt when that was.
 	loadTime time.Duration
@@ -102,7 +105,9 @@ func (r *Registry) recordUnder(population *Route, key string) *record {
 }
 
 func (r *Registry) countUse(known *record, p *part) {
-	if known.use.View == nil && followable(p) {
+	// While a route is pending, views with any company count for the population that has none.
+	otherCompany := len(known.use.Company) != len(p.Company)
+	if (known.use.View == nil || otherCompany) && followable(p) {
 		known.use.View = p.View
 		known.use.Company = p.Company
 		known.use.Builder = p.Builder
@@ -146,7 +151,12 @@ func (r *Registry) noteMiss(p *part, population *Route, key, asker string) int {
 	known := r.recordUnder(population, key)
 	if known.lastAsker != asker {
 		known.lastAsker = asker
+		if known.misses == 0 {
+			known.firstMissAt = r.now()
+		}
 		known.misses++
+		known.missGap = r.now().Sub(known.missedAt)
+		known.missedAt = r.now()
 		if p.Builder == InBackground {
 			r.countUse(known, p)
 			r.queue.wake()

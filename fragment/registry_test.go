@@ -86,7 +86,7 @@ func (r replica) buildSlowly() (release func()) {
 		}
 	})
 	populations, pin := r.population("a")
-	r.populations.SetQueue([]string{populations[0].Key})
+	r.populations.SetQueue([]string{populations[0].Key}, time.Now())
 	go func() {
 		_ = r.Build(r.world.t.Context(), populations, pin)
 		close(ended)
@@ -130,6 +130,13 @@ func newSoughtPopulation(t *testing.T, loadTime time.Duration) replica {
 	return r
 }
 
+// arriving is askFor as the API makes it.
+func (r replica) arriving(person int) Ask {
+	ask := r.askFor("a", person)
+	ask.Arrived = time.Now()
+	return ask
+}
+
 func TestCallerWaitsForASoughtPopulationThatComesInTime(t *testing.T) {
 	r := newSoughtPopulation(t, time.Hour)
 	release := r.buildSlowly()
@@ -138,14 +145,23 @@ func TestCallerWaitsForASoughtPopulationThatComesInTime(t *testing.T) {
 		<-r.populations.Demand() // the caller has noted its miss
 		release()
 	}()
-	r.expect(Hit, 1, r.askFor("a", 9))
+	r.expect(Hit, 1, r.arriving(9))
 }
 
-func TestCallerWaitsNoLongerThanAMissTakesAndTheNextNotAtAll(t *testing.T) {
+func TestCallerWaitsNoLongerThanAMissTakes(t *testing.T) {
 	r := newSoughtPopulation(t, 20*time.Millisecond)
 	defer r.buildSlowly()()
-	r.expect(Miss, 1, r.askFor("a", 9))
+	r.expect(Miss, 1, r.arriving(9))
+}
+
+func TestNobodyWaitsForAStalledBuilderOrAmongFewVisitors(t *testing.T) {
+	r := newSoughtPopulation(t, time.Hour)
+	defer r.buildSlowly()()
+	r.populations.queue.movedAt = time.Now().Add(-2 * stalledAfter)
+	r.expect(Miss, 1, r.arriving(9))
+
 	populations, _ := r.population("a")
-	r.populations.recordOf(populations[0].Route).loadTime = time.Hour
-	r.expect(Miss, 1, r.askFor("a", 10))
+	r.populations.queue.movedAt = time.Now()
+	r.populations.recordOf(populations[0].Route).missedAt = time.Now().Add(-2 * time.Hour)
+	r.expect(Miss, 1, r.arriving(10))
 }

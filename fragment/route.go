@@ -38,6 +38,8 @@ type Route struct {
 	Reads    []epoch.Read
 	// Uncacheable says why results are never stored. If it is empty they are, as long as each read has an epoch.
 	Uncacheable string
+	// Pending says that it is uncacheable only until the router has learned what it reads.
+	Pending bool
 
 	// Company holds the other views of the request that can change this one's result. The probe covers them.
 	Company []*metric.View

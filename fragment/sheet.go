@@ -28,11 +28,11 @@ type piece struct {
 	*part
 	version     version
 	populations []*slot
-	// populationsDropped says that they are there, but cannot answer the piece.
-	populationsDropped bool
-	own                []*slot // nil until they are needed
-	substitute         Fragment
-	envelope           *Envelope // set once the sheet's envelopes are opened
+	// populationsFound says that they were all there. They are dropped if they cannot answer the piece.
+	populationsFound bool
+	own              []*slot // nil until they are needed
+	substitute       Fragment
+	envelope         *Envelope // set once the sheet's envelopes are opened
 }
 
 // scope says whom a slot's fragment is about.
@@ -169,16 +169,16 @@ func (s *sheet) dropUselessPopulations(p *piece) {
 	if slices.ContainsFunc(p.populations, func(population *slot) bool { return population.givenUp }) {
 		p.populations = nil
 	}
-	if !filled(p.populations) {
+	if p.populationsFound || !filled(p.populations) {
 		return
 	}
+	p.populationsFound = true
 	stored := p.populations[0].fragment.open()
 	rows := table.Rows(stored.body)
 	if stored.kind != rowsKind || rows.CanAnswer(s.plan.request.IDs) {
 		return
 	}
 	p.populations = nil
-	p.populationsDropped = true
 	if !p.View.PerEntity() {
 		return
 	}

@@ -102,6 +102,10 @@ func (w *world) runPod(p pod, gateway *rig.Gateway, moreEnv ...string) *server {
 		prefix + "clickhouse_password": "locked-secret", prefix + "redis_url": "redis://" + miniredis.RunT(w.T).Addr(), prefix + "identity_url": gateway.Identity.URL,
 	}
 	volumes := map[string]string{"insight-authenticator-authn-tls-cert": filepath.Dir(gateway.CAFile), "metricache-catalog": filepath.Dir(w.write("registry.yaml", string(sample.Catalog)))}
+	credential, err := gateway.NewCredential(w.TempDir(), "metricache")
+	w.must(err)
+	secrets["insight-authenticator-config/APP__gears__authenticator__config__service_tokens__audience"] = credential.TokenURL
+	volumes["metricache-service-key"] = filepath.Dir(w.write("key.pem", w.read(credential.KeyFile)))
 	changes := []string{"http://insight-analytics:8081", w.uncached.URL, "http://127.0.0.1:8081", w.uncached.URL}
 	for _, c := range p.Spec.Containers {
 		if c.Name != "metricache" {
@@ -137,6 +141,9 @@ func (w *world) runPod(p pod, gateway *rig.Gateway, moreEnv ...string) *server {
 		if ready, err := rig.Do(w.Context(), http.MethodGet, "http://"+ports[c.Readiness.Get.Port]+c.Readiness.Get.Path, nil); err != nil || ready.Status != http.StatusOK || s.URL != "http://"+ports["http"] {
 			w.Fatalf("the probe got %d, %v, and the API is at %s among %v", ready.Status, err, s.URL, ports)
 		}
+		if strings.Contains(s.Output(), `"level":"ERROR"`) {
+			w.Fatalf("it started with an error:\n%s", s.Output())
+		}
 		return s.as(gateway, "manager")
 	}
 	w.Fatal("the pod has no metricache container")
@@ -154,9 +161,19 @@ func TestChart(t *testing.T) {
 	gateway := w.gateway()
 	w.tool("helm", "lint", "--strict", chart)
 	manifests := w.tool("helm", "template", "r", chart, "--set", "auth.issuer="+gateway.Issuer.URL+",serviceMonitor.enabled=true,podDisruptionBudget.enabled=true",
+		"--set", "catalog.files={registry.yaml},credential.tokenURL="+gateway.TokenURL(),
 		"--values", w.write("values.yaml", "settings: {redis-max-keys: 2000000, tenant-scope: true, jwt-algorithms: [ES256, RS256]}"))
 	w.contains(manifests, "kind: Service\n", "kind: ServiceMonitor", "kind: PodDisruptionBudget", "readOnlyRootFilesystem: true", "runAsNonRoot: true")
 	w.runPod(w.podOf(manifests), gateway).caches()
+
+	w.contains(manifests, "--service-key-file=")
+
+	// Beside an upstream it needs no catalog, and nothing that is missing keeps its pod from starting.
+	plain := w.tool("helm", "template", "r", chart)
+	if strings.Contains(plain, "--catalog") || strings.Contains(plain, "optional: false") || strings.Count(plain, "optional: true") != 8 {
+		t.Errorf("the defaults are:\n%s", plain)
+	}
+	w.contains(w.tool("helm", "template", "r", chart, "--set", "upstream.url="), "catalog/registry.yaml", "optional: false")
 
 	killed := w.tool("helm", "template", "r", chart, "--set", "cache.enabled=false")
 	if w.runPod(w.podOf(killed), gateway).ask(bypass+"disabled", commits(1, 2, rig.Period)); strings.Contains(killed, "secret") {
@@ -176,7 +193,7 @@ func TestChartAsAnotherChartsSidecar(t *testing.T) {
 	w.must(os.Mkdir(filepath.Join(parent, "templates"), 0o700))
 	for name, content := range map[string]string{
 		"Chart.yaml":  "{apiVersion: v2, name: parent, version: 1.0.0, dependencies: [{name: metricache, version: '*'}]}",
-		"values.yaml": "metricache: {standalone: false, upstream: {url: 'http://127.0.0.1:8081'}, auth: {issuer: '" + gateway.Issuer.URL + "'}}",
+		"values.yaml": "metricache: {standalone: false, compute: upstream, catalog: {files: [registry.yaml]}, upstream: {url: 'http://127.0.0.1:8081'}, auth: {issuer: '" + gateway.Issuer.URL + "'}}",
 		"templates/app.yaml": `kind: Deployment
 spec:
   template:

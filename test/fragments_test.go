@@ -90,9 +90,12 @@ func TestCachingOff(t *testing.T) {
 		s := w.serve("--redis-url=redis://"+redis.Addr(), flag)
 		s.ask(bypass+"disabled", commits(1, 2, rig.Period))
 		s.ask(bypass+"disabled", commits(1, 2, rig.Period))
+		if readings := s.count("metricache_epoch_read_duration_seconds_count"); readings > 0 {
+			t.Errorf("%s made %d readings of epochs", flag, readings)
+		}
 	}
-	if redis.CommandCount() > 0 || w.queries("epochs") > 0 {
-		t.Errorf("%d Redis commands and %d epoch reads", redis.CommandCount(), w.queries("epochs"))
+	if redis.CommandCount() > 0 {
+		t.Errorf("%d Redis commands", redis.CommandCount())
 	}
 	s := w.serve("--redis-url=memory")
 	s.ask(miss, commits(1, 2, rig.Period))

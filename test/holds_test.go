@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/go-json-experiment/json"
@@ -122,7 +123,8 @@ func TestHoldsAreOwnedCappedAndNeverReadThePresent(t *testing.T) {
 	for _, flags := range [][]string{nil, {"--upstream-url=" + service.URL, "--cache=false"}} {
 		w.serve(flags...).with(holdHeader, id).expect(http.StatusBadRequest, request, "--hold-database")
 	}
-	if calls := service.take(resultsCall); len(calls) > 0 {
+	// Only the trial of our SQL for that metric went there.
+	if calls := service.take(resultsCall); len(calls) != 1 || !strings.Contains(calls[0].body, "support.tickets") {
 		t.Errorf("the upstream was asked under a hold: %v", calls)
 	}
 	gateway.Hide("manager", sample.Person(2))

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -289,7 +290,9 @@ func TestAdditionsNeedTheWarehouseOrigin(t *testing.T) {
 	forwarding, _ := w.sidecar()
 	forwarding.ask(bypass+"not_understood", request)
 	computing, service := w.sidecar("--compute=warehouse", "--verify-share=1")
-	service.on(listingCall, replace("sandbox.", "unknown.")) // Insight has no such metrics
+	service.on(listingCall, rewrite(func(_ call, body string) string { // Insight has no such metrics
+		return regexp.MustCompile(`"sandbox\.(.*?)"builtin"`).ReplaceAllString(body, `"unknown.$1"custom"`)
+	}))
 	if computing.ask(miss, request); len(service.take(resultsCall)) > 0 {
 		t.Error("the upstream was asked")
 	}

@@ -22,7 +22,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/metricache/metricache/internal/dev/rig"
-	"github.com/metricache/metricache/internal/dev/sample"
 )
 
 const shared = "../../shared/"
@@ -122,7 +121,7 @@ func TestSharedPatchAddsTheSidecarToInsightsManifests(t *testing.T) {
 	w.must(err)
 	dir := filepath.Dir(w.write("insight.yaml", string(original)))
 	w.must(os.CopyFS(filepath.Join(dir, "metricache"), os.DirFS("../deploy/insight")))
-	w.must(os.WriteFile(filepath.Join(dir, "registry.yaml"), sample.Catalog, 0o600))
+	w.must(os.WriteFile(filepath.Join(dir, "key.pem"), []byte("a key"), 0o600))
 	// The manual's own kustomization, as written.
 	image := regexp.MustCompile(`image: "(.*):`).FindStringSubmatch(string(original))[1]
 	manual, err := os.ReadFile("../docs/insight.md")
@@ -132,10 +131,11 @@ func TestSharedPatchAddsTheSidecarToInsightsManifests(t *testing.T) {
 	w.must(os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(strings.Replace(kustomization, "images:\n", "images:\n  - {name: "+image+", newTag: upgraded}\n", 1)), 0o600))
 	manifests := w.tool("kustomize", "build", dir)
 	w.contains(manifests, "name: ANALYTICS_IMAGE\n          value: "+image+":upgraded", "targetPort: http", "METRICACHE_JWT_ISSUER")
-	p := w.podOf(regexp.MustCompile(`metricache-catalog-\w+`).ReplaceAllString(manifests, "metricache-catalog"))
+	p := w.podOf(regexp.MustCompile(`metricache-service-key-\w+`).ReplaceAllString(manifests, "metricache-service-key"))
 	if service := p.Spec.Containers[0]; service.Name != "analytics" || len(service.Ports) != 1 || service.Ports[0].Name != "analytics" || service.Readiness.Get.Port != "analytics" {
 		t.Errorf("the service's container is %+v", service)
 	}
-	w.runPod(p, gateway, "METRICACHE_JWT_ISSUER="+gateway.Issuer.URL).caches()
+	// This upstream is our own server, which names no query in the log, so it takes a catalog.
+	w.runPod(p, gateway, "METRICACHE_JWT_ISSUER="+gateway.Issuer.URL, "METRICACHE_CATALOG="+w.catalog).caches()
 	w.runPod(p, gateway, "METRICACHE_CACHE=false").ask(bypass+"disabled", commits(1, 2, rig.Period))
 }

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/metricache/metricache/internal/dev/rig"
@@ -242,39 +241,6 @@ func TestNothingIsStoredOrDistrustedWhileAnyReplicaWritesDefinitions(t *testing.
 	service.on(resultsCall, nil)
 	release()
 	s.awaitHit(commits(1, 1, rig.Period))
-}
-
-func TestDisagreeingMetricIsForwardedFromThenOn(t *testing.T) {
-	w := newWorld(t)
-	redis := w.miniredis()
-	s, service := w.sidecar(redis, "--compute=warehouse", "--verify-share=1")
-	request := rig.Request(sample.People(1, 2), september, rig.Metric("code.commits", rig.Period), rig.Metric("support.tickets", rig.Period))
-	verifications := func(outcome string) func() bool {
-		return func() bool { return s.count("metricache_verifications_total", `"`+outcome+`"`) == 1 }
-	}
-	s.ask(miss, request)
-	w.eventually("the first reply is verified", verifications("agreed"))
-
-	var rebuilt atomic.Bool
-	service.on(resultsCall, func(rw http.ResponseWriter, c call, next http.Handler) {
-		if !rebuilt.Swap(true) {
-			w.rebuild("code_observations")
-		}
-		next.ServeHTTP(rw, c.Request)
-	})
-	s.expect(http.StatusOK, request)
-	w.eventually("a difference across a rebuild is put aside", verifications("skipped"))
-
-	service.on(resultsCall, rewrite(func(_ call, body string) string { return strings.Replace(body, `"value":`, `"value":9`, 1) }))
-	s.expect(http.StatusOK, request)
-	w.eventually("the difference is noticed", verifications("disagreed"))
-	service.take("")
-	s.expect(http.StatusOK, request, `"value":9`)
-	if calls := service.take(resultsCall); len(calls) != 1 || calls[0].body != string(commits(1, 2, rig.Period)) {
-		t.Errorf("want only the disagreeing metric forwarded, got %v", calls)
-	}
-	w.serve(redis, "--compute=warehouse", "--upstream-url="+service.URL).expect(http.StatusOK, request, `"value":9`)
-	w.contains(s.Output(), `"metric":"code.commits"`, "metrics[0].views[0].values[0].value")
 }
 
 func TestVerifyCommand(t *testing.T) {

@@ -9,7 +9,11 @@ groups:
       - alert: MetricacheDisagreesWithUpstream
         expr: metricache_distrusted_metrics > 0
         labels: {severity: critical}
-        annotations: {summary: "A metric differed from the upstream's and is now forwarded. Run metricache verify."}
+        annotations: {summary: "A metric keeps differing from the upstream's and is forwarded for now. The log names it."}
+      - alert: MetricacheMisconfigured
+        expr: metricache_misconfigured == 1
+        labels: {severity: warning}
+        annotations: {summary: "Every request passes through uncached. Run metricache doctor."}
       - alert: MetricacheDependencyDown
         expr: metricache_breaker_open == 1
         for: 5m

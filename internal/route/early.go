@@ -26,7 +26,7 @@ type early struct {
 func (c *Checker) noteEarly(s sample, now time.Time) {
 	var views []*metric.View
 	for _, route := range s.plan.Routes() {
-		if route.Uncacheable == notShownYet && len(route.Populations) == 0 {
+		if route.Pending && len(route.Populations) == 0 {
 			views = append(views, route.View)
 		}
 	}

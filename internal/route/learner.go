@@ -19,6 +19,8 @@ const (
 	failedPoll = 10 * time.Second
 	// A view is waited for eagerly for a little longer than ClickHouse's default time between flushes.
 	eagerFor = 10 * time.Second
+	// On a busy server, the end of a query can be logged this long after its last row was sent.
+	lateEntries = 2 * time.Second
 	// longestLookBack bounds one reading of the log.
 	longestLookBack = 10 * time.Minute
 )
@@ -241,16 +243,16 @@ func (l *Learner) settle(complete, tooOld time.Time) []fact {
 				delete(l.awaited, s)
 			}
 		case a.answered.IsZero():
-		case a.answered.Before(tooOld), a.answered.Before(complete) && !inLog:
+		case a.answered.Before(tooOld), a.answered.Before(complete.Add(-lateEntries)) && !inLog:
 			a.answered = time.Time{}
 			l.warnOnce("the query log shows no query for a view that the upstream has answered, so only a catalog can have it cached; "+
 				"check --upstream-log-comment, and that both use the same ClickHouse server", "metric", s.Metric, "query", s.Query)
-		case a.answered.Before(complete):
+		case a.answered.Before(complete) && inLog:
 			facts = append(facts, fact{Subject: s, Shown: true, Aggregate: a.aggregate})
 			delete(l.awaited, s)
 		}
 	}
-	if l.lastCall.Before(complete) || l.lastCall.Before(tooOld) {
+	if l.lastCall.Before(complete.Add(-lateEntries)) || l.lastCall.Before(tooOld) {
 		l.unreadSince = time.Time{}
 	} else if l.unreadSince.Before(complete) {
 		l.unreadSince = complete

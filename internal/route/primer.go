@@ -69,7 +69,7 @@ func (r *routes) viewsNotShown(tenant string) []*metric.View {
 		for _, kind := range []metric.Kind{metric.PeriodView, metric.PeerView} {
 			view := &metric.View{Kind: kind, Tenant: tenant, Metric: m, Period: metric.Days(yesterday, yesterday)}
 			view.Relay.EntityType = metric.Person
-			if m.EntityType != metric.Tenant && !view.NeedsOwnSQL() && r.toUpstream(view, nil).Uncacheable == notShownYet {
+			if m.EntityType != metric.Tenant && !view.NeedsOwnSQL() && r.toUpstream(view, nil).Pending {
 				views = append(views, view)
 			}
 		}

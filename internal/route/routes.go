@@ -88,9 +88,13 @@ func (r *routes) toUpstream(view *metric.View, neighbours []*metric.View) fragme
 	if _, suspended := r.suspended[view.Subject()]; suspended {
 		route.Uncacheable = "its stored results kept differing from the upstream's"
 	}
+	route.Pending = route.Uncacheable == notShownYet && !r.inputs.learned.logClosed
 	if o.Builder != nil && upstream.CanBuild(view) {
 		population := route
 		population.Origin = o.Builder
+		if route.Pending { // most turn out to have no company, and keep the demand that they have had until then
+			population.Probe = upstream.Probe(view, nil)
+		}
 		route.Populations = []fragment.Route{population}
 		route.Builder = fragment.InBackground
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 // buildRate is the requests a second that all builds make together. Insight takes 50 on a route.
-const buildRate = 10
+const buildRate = 15
 
 // BuilderOptions configures a Builder.
 type BuilderOptions struct {

@@ -71,7 +71,7 @@ func (r *buildRun) askForAll(ctx context.Context, people []string) error {
 		}
 		r.keepWithinMemory()
 		rest = rest[len(ids):]
-		if len(rest) > 0 && !r.batch.Urgent {
+		if len(rest) > 0 && !r.batch.Urgent() {
 			r.builder.options.Client.options.Queries.Yield(ctx, time.Since(began))
 		}
 	}

@@ -21,14 +21,22 @@ func (c *Client) WatchRestarts(ctx context.Context, restarted func()) {
 	target := c.options.URL
 	address := net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), target.Scheme))
 	dialer := net.Dialer{Timeout: time.Second}
+	watchRestarts(ctx, restarted, func() error {
+		conn, err := dialer.DialContext(ctx, "tcp", address)
+		if err == nil {
+			_ = conn.Close()
+		}
+		return err
+	})
+}
+
+func watchRestarts(ctx context.Context, restarted func(), dial func() error) {
 	var everUp, stopped bool
 	for ; ctx.Err() == nil; flow.Sleep(ctx, restartPoll) {
-		conn, err := dialer.DialContext(ctx, "tcp", address)
-		if err != nil {
+		if err := dial(); err != nil {
 			stopped = stopped || everUp && errors.Is(err, syscall.ECONNREFUSED)
 			continue
 		}
-		_ = conn.Close()
 		if stopped {
 			restarted()
 		}

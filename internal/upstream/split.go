@@ -24,7 +24,7 @@ type (
 	}
 	resultJSON struct {
 		Key string `json:"metric_key"`
-		metric.Labels
+		labelsJSON
 		computationJSON
 		Views     []jsontext.Value `json:"views"`
 		Selection struct {
@@ -35,6 +35,17 @@ type (
 			Rest    jsontext.Value  `json:",embed"`
 		} `json:"selection"`
 		Rest jsontext.Value `json:",embed"`
+	}
+	// labelsJSON is metric.Labels as they were sent, where null differs from absent.
+	labelsJSON struct {
+		Label       jsontext.Value `json:"label,omitzero"`
+		ShortLabel  jsontext.Value `json:"short_label,omitzero"`
+		Description jsontext.Value `json:"description,omitzero"`
+		Explanation jsontext.Value `json:"explanation,omitzero"`
+		Unit        jsontext.Value `json:"unit,omitzero"`
+		Format      jsontext.Value `json:"format,omitzero"`
+		Direction   jsontext.Value `json:"direction,omitzero"`
+		Drilldown   jsontext.Value `json:"drilldown,omitempty"`
 	}
 	computationJSON struct {
 		Aggregate metric.Aggregate `json:"computation,omitzero"`
@@ -185,7 +196,7 @@ func (r *resultJSON) envelope(m *metric.Metric, e fragment.Envelope) fragment.En
 	if !m.Defined() || metric.Differ("", computation, m.ComputationJSON()) != nil {
 		e.Computation = computation
 	}
-	labels := r.Labels
+	labels := r.labelsJSON
 	if m.Listed || labels.Drilldown.Kind() == 'n' { // Insight leaves it out of a result when looking it up fails
 		labels.Drilldown = m.Labels.Drilldown
 	}

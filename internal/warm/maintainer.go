@@ -7,7 +7,6 @@ package warm
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"slices"
 	"sync/atomic"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/fragment"
@@ -31,10 +29,6 @@ const (
 	quietAfter = 10 * time.Minute
 	// leastPause keeps a stream of misses from having every one of them surveyed.
 	leastPause = 100 * time.Millisecond
-
-	batchSize = 32
-	// soughtAtOnce is the number of batches that are built side by side while requests keep missing them.
-	soughtAtOnce = 2
 )
 
 // Options configures a Maintainer.
@@ -66,11 +60,13 @@ type Maintainer struct {
 	targets  targets
 	states   map[fragment.PopulationID]*state
 	lastUsed time.Time
+	running  int // builds
+	ended    chan build
 }
 
 // New returns a Maintainer. Call its Run.
 func New(o Options) *Maintainer {
-	m := &Maintainer{options: o, lastUsed: time.Now()}
+	m := &Maintainer{options: o, lastUsed: time.Now(), ended: make(chan build, soughtAtOnce)}
 	m.targets = targets{options: o, allUses: o.Engine.Populations().Uses}
 	m.gauge = promauto.With(o.Registry).NewGaugeVec(prometheus.GaugeOpts{
 		Name: "metricache_maintained_populations", Help: "Populations that are kept built, by state.",
@@ -90,21 +86,26 @@ func (m *Maintainer) report(p Progress) {
 	m.gauge.WithLabelValues("skipped").Set(float64(p.Skipped))
 }
 
-// Run works until ctx ends.
+// Run works until ctx ends. It looks again after every build, since requests may need something else first by then.
 func (m *Maintainer) Run(ctx context.Context) {
 	registry := m.options.Engine.Populations()
-	defer registry.SetQueue(nil)
+	defer registry.SetQueue(nil, time.Time{})
+	defer m.awaitBuilds(ctx)
 	for ctx.Err() == nil {
-		found := m.survey(ctx, time.Now())
-		registry.SetQueue(keysOf(found.sought))
-		switch {
-		case len(found.sought) > 0:
-			m.buildSought(ctx, found)
-		case len(found.queued) > 0:
-			m.buildGently(ctx, found)
-		default:
-			m.pause(ctx, found.dueSoon)
+		now := time.Now()
+		found := m.survey(ctx, now)
+		registry.SetQueue(keysOf(slices.Concat(found.building, found.sought)), now)
+		// What requests keep missing is built without a rest: each build takes more load off the origin than it adds.
+		for left := found.sought; len(left) > 0 && m.running < soughtAtOnce; {
+			var batch []*state
+			batch, left = nextBatch(left)
+			m.start(ctx, batch, found.pin, false)
 		}
+		if m.running == 0 && len(found.queued) > 0 {
+			batch, _ := nextBatch(found.queued)
+			m.start(ctx, batch, found.pin, true)
+		}
+		m.pause(ctx, found.dueSoon)
 	}
 }
 
@@ -116,7 +117,7 @@ func keysOf(states []*state) []string {
 	return keys
 }
 
-// pause waits until it is time to look again, or a request has missed a population.
+// pause waits until a build has ended, a request has missed a population, or it is time to look again.
 func (m *Maintainer) pause(ctx context.Context, dueSoon bool) {
 	length := poll
 	if dueSoon {
@@ -124,70 +125,20 @@ func (m *Maintainer) pause(ctx context.Context, dueSoon bool) {
 	} else if time.Since(m.lastUsed) > quietAfter {
 		length = quietPoll
 	}
-	flow.Sleep(ctx, leastPause)
-	select {
-	case <-time.After(min(length, m.options.TTL/6) - leastPause):
-	case <-m.options.Engine.Populations().Demand():
-	case <-ctx.Done():
-	}
-}
-
-// buildSought builds what requests keep missing, without a rest: each build takes more load off the origin than it adds.
-func (m *Maintainer) buildSought(ctx context.Context, found findings) {
-	var moved atomic.Bool
-	var builds errgroup.Group
-	builds.SetLimit(soughtAtOnce)
-	for left := found.sought; len(left) > 0 && !moved.Load(); {
-		var batch []*state
-		batch, left = nextBatch(left)
-		builds.Go(func() error {
-			if errors.Is(m.build(ctx, batch, found.pin), epoch.ErrMoved) {
-				moved.Store(true)
-			}
-			return nil
-		})
-	}
-	_ = builds.Wait()
-}
-
-// buildGently builds one batch. Then it rests, for up to twice the build's time while requests need the origin.
-func (m *Maintainer) buildGently(ctx context.Context, found findings) {
-	began := time.Now()
-	batch, _ := nextBatch(found.queued)
-	_ = m.build(ctx, batch, found.pin)
-	m.options.Queries.Yield(ctx, time.Since(began))
-}
-
-// nextBatch takes the first of a queue, with all others that the same query can compute.
-func nextBatch(queue []*state) (batch, rest []*state) {
-	for _, s := range queue {
-		if len(batch) < batchSize && sameQuery(queue[0].Route, s.Route) {
-			batch = append(batch, s)
-		} else {
-			rest = append(rest, s)
+	due := time.After(min(length, m.options.TTL/6))
+	rested := time.After(leastPause)
+	var demand <-chan struct{}
+	for {
+		select {
+		case <-rested:
+			demand = m.options.Engine.Populations().Demand()
+			continue
+		case b := <-m.ended:
+			m.finish(ctx, b)
+		case <-demand:
+		case <-due:
+		case <-ctx.Done():
 		}
+		return
 	}
-	return batch, rest
-}
-
-func sameQuery(a, b *fragment.Route) bool {
-	sameWindows := a.View.Period == b.View.Period && a.View.Relay.CompareTo == b.View.Relay.CompareTo
-	sameTables := a.Origin == b.Origin && slices.Equal(epoch.RelationsOf(a.Reads), epoch.RelationsOf(b.Reads))
-	return sameWindows && sameTables && a.View.Tenant == b.View.Tenant && a.View.Kind == b.View.Kind
-}
-
-func (m *Maintainer) build(ctx context.Context, batch []*state, pin epoch.Pin) error {
-	populations := make([]fragment.Population, len(batch))
-	for i, s := range batch {
-		populations[i] = s.Population
-	}
-	err := flow.Protect(func() error { return m.options.Engine.Build(ctx, populations, pin) })
-	for _, s := range batch {
-		s.noteBuild(time.Now(), err)
-	}
-	if err != nil && ctx.Err() == nil {
-		view := batch[0].Route.View
-		m.options.Log.Warn("populations were not built in the background", "metric", view.Metric.Key, "view", view.Kind, "error", err)
-	}
-	return err
 }

@@ -1,7 +1,9 @@
 package warm
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/metricache/metricache/epoch"
@@ -29,6 +31,7 @@ type state struct {
 	fragment.Population
 	since     time.Time // when it got that key
 	restless  int       // keys in a row that were short-lived
+	building  bool
 	notBefore time.Time
 	storedAt  time.Time
 	// These two are as it was last seen in memory.
@@ -37,6 +40,7 @@ type state struct {
 }
 
 func (s *state) noteBuild(now time.Time, err error) {
+	s.building = false
 	s.storedAt = now
 	s.notBefore = now.Add(afterSuccess)
 	if err != nil { // the registry may want a longer rest
@@ -53,6 +57,7 @@ type findings struct {
 	pin epoch.Pin
 	// sought and queued are the populations to build: those that requests keep missing, and the others.
 	sought, queued []*state
+	building       []*state
 	dueSoon        bool
 }
 
@@ -87,6 +92,9 @@ func (m *Maintainer) survey(ctx context.Context, now time.Time) findings {
 		room -= s.bytes
 		mayBuild := now.After(s.notBefore) && !engine.Populations().Resting(s.Route, s.Key)
 		switch {
+		case s.building:
+			progress.Queued++
+			found.building = append(found.building, s)
 		case s.Key == "" || room < 0:
 			progress.Skipped++
 		case stored != nil:
@@ -110,6 +118,10 @@ func (m *Maintainer) survey(ctx context.Context, now time.Time) findings {
 			found.queued = append(found.queued, s)
 		}
 	}
+	// Those whose misses take longest come first.
+	slices.SortStableFunc(found.sought, func(a, b *state) int {
+		return cmp.Compare(engine.Populations().MissTime(b.Route), engine.Populations().MissTime(a.Route))
+	})
 	m.states = states
 	engine.Renew(renew)
 	m.report(progress)

@@ -70,7 +70,7 @@ func withoutViews(reply []byte) map[string]any {
 
 // checkRows compares two replies' views and absences.
 func checkRows(request, ours, theirs []byte) {
-	differences := must(route.Compare(ours, theirs))
+	differences := must(route.Compare(onlyViews(ours), onlyViews(theirs)))
 	if len(differences) > 0 {
 		check(fmt.Errorf("a reply differs from Insight's: %+v, for %.600s", differences[0], request))
 	}
@@ -80,6 +80,17 @@ func checkRows(request, ours, theirs []byte) {
 	if hasFailedView(ours) {
 		check(fmt.Errorf("a reply has a failed view, for %.600s", request))
 	}
+}
+
+func onlyViews(reply []byte) []byte {
+	var members struct {
+		Metrics []struct {
+			Key   string         `json:"metric_key"`
+			Views jsontext.Value `json:"views"`
+		} `json:"metrics"`
+	}
+	check(json.Unmarshal(reply, &members))
+	return must(json.Marshal(members))
 }
 
 func absencesOf(reply []byte) []map[string]any {

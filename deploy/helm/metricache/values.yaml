@@ -17,10 +17,17 @@ cache:
   enabled: true # false is the kill switch: with an upstream, every request passes through
   memory: 128MiB
 
-# Every key in files is a catalog file in this ConfigMap.
+# With a service credential the upstream builds populations, which makes first visits fast.
+credential:
+  tokenURL: "" # such as http://insight-authenticator.insight.svc.cluster.local:8093/internal/token
+  name: metricache
+  keySecret: metricache-service-key # its key.pem is what metricache keygen wrote
+
+# Every key in files is a catalog file in this ConfigMap. With none, the upstream's
+# listing is used, or registry.yaml if our own SQL computes.
 catalog:
   configMap: metricache-catalog
-  files: [registry.yaml]
+  files: []
 
 # Addresses and credentials come from this Secret alone. An empty key is left out.
 secret:
@@ -35,7 +42,7 @@ secret:
 
 auth:
   mode: jwt # or header
-  issuer: "" # required with jwt; without it the pod refuses to start
+  issuer: "" # required with jwt; without it nothing is cached
   audience: internal-services
   caSecret: insight-authenticator-authn-tls-cert # empty: the system's CAs
   caKey: ca.crt

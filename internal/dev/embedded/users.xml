@@ -35,5 +35,24 @@
         <query>REVOKE SELECT ON system.parts</query>
       </grants>
     </no_parts>
+    <no_log>
+      <password></password>
+      <profile>default</profile>
+      <grants>
+        <query>GRANT SELECT ON *.*</query>
+        <query>REVOKE SELECT ON system.query_log</query>
+      </grants>
+    </no_log>
+    <!-- Of the system tables, it has only what the manual asks for. -->
+    <narrow>
+      <password></password>
+      <profile>default</profile>
+      <grants>
+        <query>GRANT SELECT ON *.*</query>
+        <query>REVOKE SELECT ON system.*</query>
+        <query>GRANT SELECT ON system.parts</query>
+        <query>GRANT SELECT(type, event_date, event_time, event_time_microseconds, log_comment, tables, used_functions, used_aggregate_functions, used_table_functions, used_dictionaries) ON system.query_log</query>
+      </grants>
+    </narrow>
   </users>
 </clickhouse>

@@ -3,6 +3,7 @@ The container and its volumes. A chart that has this one as a dependency include
   {{- include "metricache.container" .Subcharts.metricache | nindent 8 }}
   {{- include "metricache.volumes" .Subcharts.metricache | nindent 8 }}
 Passing through needs no catalog, Secret or CA, so the kill switch leaves them out.
+Beside an upstream they are optional, so that no change to them keeps requests from passing through.
 */}}
 
 {{- define "metricache.answers" -}}
@@ -13,8 +14,18 @@ Passing through needs no catalog, Secret or CA, so the kill switch leaves them o
 {{- if and (include "metricache.answers" .) (eq .Values.auth.mode "jwt") .Values.auth.caSecret }}true{{ end -}}
 {{- end }}
 
+{{- define "metricache.usesKey" -}}
+{{- if and .Values.cache.enabled .Values.upstream.url .Values.credential.tokenURL }}true{{ end -}}
+{{- end }}
+
+{{- define "metricache.optional" -}}
+{{- not (empty .Values.upstream.url) -}}
+{{- end }}
+
 {{- define "metricache.container" -}}
 {{- $v := .Values -}}
+{{- $catalogs := $v.catalog.files -}}
+{{- if and (not $catalogs) (or (not $v.upstream.url) (eq $v.compute "warehouse")) }}{{ $catalogs = list "registry.yaml" }}{{ end -}}
 - name: metricache
   image: {{ printf "%s:%s" $v.image.repository ($v.image.tag | default .Chart.AppVersion) | quote }}
   imagePullPolicy: {{ $v.image.pullPolicy }}
@@ -35,7 +46,12 @@ Passing through needs no catalog, Secret or CA, so the kill switch leaves them o
     {{- if include "metricache.usesCA" . }}
     - --jwt-ca-file=/etc/metricache/ca/ca.crt
     {{- end }}
-    {{- range $v.catalog.files }}
+    {{- if include "metricache.usesKey" . }}
+    - {{ printf "--service-token-url=%s" $v.credential.tokenURL | quote }}
+    - {{ printf "--service-name=%s" $v.credential.name | quote }}
+    - --service-key-file=/etc/metricache/service/key.pem
+    {{- end }}
+    {{- range $catalogs }}
     - {{ printf "--catalog=/etc/metricache/catalog/%s" . | quote }}
     {{- end }}
     {{- range $flag, $value := $v.settings }}
@@ -49,7 +65,7 @@ Passing through needs no catalog, Secret or CA, so the kill switch leaves them o
     {{- if $key }}
     - name: METRICACHE_{{ $flag | upper | replace "-" "_" }}
       valueFrom:
-        secretKeyRef: {name: {{ $v.secret.name | quote }}, key: {{ $key | quote }}}
+        secretKeyRef: {name: {{ $v.secret.name | quote }}, key: {{ $key | quote }}, optional: {{ include "metricache.optional" $ }}}
     {{- end }}
     {{- end }}
     {{- end }}
@@ -82,17 +98,25 @@ Passing through needs no catalog, Secret or CA, so the kill switch leaves them o
     {{- if include "metricache.usesCA" . }}
     - {name: metricache-ca, mountPath: /etc/metricache/ca, readOnly: true}
     {{- end }}
+    {{- if include "metricache.usesKey" . }}
+    - {name: metricache-service-key, mountPath: /etc/metricache/service, readOnly: true}
+    {{- end }}
 {{- end }}
 
 {{- define "metricache.volumes" -}}
 {{- if include "metricache.answers" . -}}
 - name: metricache-catalog
-  configMap: {name: {{ .Values.catalog.configMap | quote }}}
+  configMap: {name: {{ .Values.catalog.configMap | quote }}, optional: {{ include "metricache.optional" . }}}
 {{- end }}
 {{- if include "metricache.usesCA" . }}
 - name: metricache-ca
   secret:
     secretName: {{ .Values.auth.caSecret | quote }}
     items: [{key: {{ .Values.auth.caKey | quote }}, path: ca.crt}]
+    optional: {{ include "metricache.optional" . }}
+{{- end }}
+{{- if include "metricache.usesKey" . }}
+- name: metricache-service-key
+  secret: {secretName: {{ .Values.credential.keySecret | quote }}, optional: true}
 {{- end }}
 {{- end }}

@@ -1,0 +1,90 @@
+package fragment
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/metricache/metricache/internal/flow"
+)
+
+// Misses that overlap slow each other and the builds down, and one build ends them all. So when visitors come
+// faster than they are served, a caller waits for the background builder in place of adding to the load.
+// All of its waiting ends once it has taken as long as a miss lately has.
+
+const routesPoll = 50 * time.Millisecond
+
+// AwaitRoutes returns the plan to answer a request with that arrived at some time. That is another than
+// the given one only if it was worth waiting for the router to learn what the request's populations read.
+func (e *Engine) AwaitRoutes(ctx context.Context, caller Caller, plan *Plan, arrived time.Time) *Plan {
+	for len(plan.pending) > 0 && ctx.Err() == nil {
+		if !e.populations.soonKeyed(plan.pending) || time.Since(arrived) >= e.populations.patience(plan.pending) {
+			break
+		}
+		flow.Sleep(ctx, routesPoll)
+		if routes, err := e.options.Router.Routes(ctx, caller); err == nil && routes == plan.routes {
+			continue
+		}
+		next, err := e.Plan(ctx, caller, plan.body, AnyOrigin)
+		if err != nil {
+			break
+		}
+		plan = next
+	}
+	return plan
+}
+
+// awaitBuilds notes which background populations the sheet lacks, and waits for them if they are about to be built.
+func (e *Engine) awaitBuilds(ctx context.Context, s *sheet, arrived time.Time) {
+	e.noteMissedPopulations(s)
+	for {
+		lacking, onlyThose := s.lackingPopulations()
+		if !onlyThose {
+			return
+		}
+		changed, expected := e.populations.expect(lacking)
+		left := e.populations.patience(routesOf(lacking)) - time.Since(arrived)
+		if !expected || left <= 0 {
+			e.fromMemory(lacking) // a build may have ended just now
+			return
+		}
+		select {
+		case <-changed:
+		case <-time.After(left):
+		case <-ctx.Done():
+			return
+		}
+		e.fromMemory(lacking)
+	}
+}
+
+func routesOf(slots []*slot) []*Route {
+	routes := make([]*Route, len(slots))
+	for i, s := range slots {
+		routes[i] = s.route
+	}
+	return routes
+}
+
+// noteMissedPopulations counts even those that have no key yet, so that they are built as soon as they have one.
+func (e *Engine) noteMissedPopulations(s *sheet) {
+	for i := range s.pieces {
+		p := &s.pieces[i]
+		// A population that only lacks these people would not be built again.
+		s.dropUselessPopulations(p)
+		if p.Builder == InBackground && len(p.Populations) > 0 && !p.populationsFound && !p.done() {
+			route := &p.Populations[0]
+			e.populations.noteMiss(p.part, route, versionOf(route, s.basis).populationKey(), s.plan.entities)
+		}
+	}
+}
+
+// lackingPopulations returns the background populations of unfinished pieces,
+// and whether there are some and they are all that the sheet needs.
+func (s *sheet) lackingPopulations() ([]*slot, bool) {
+	lacking := s.missing(populationsOf)
+	needsMore := slices.ContainsFunc(s.pieces, func(p piece) bool {
+		return !p.done() && (p.Builder != InBackground || len(p.populations) == 0)
+	})
+	return lacking, len(lacking) > 0 && !needsMore
+}
