@@ -20,7 +20,7 @@ func AllOutside(err error) bool {
 	if _, outside := err.(outsideError); outside { //nolint:errorlint // each of joined errors must be one
 		return true
 	}
-	joined, isJoined := err.(interface{ Unwrap() []error }) //nolint:errorlint // as above
+	joined, isJoined := err.(interface{ Unwrap() []error })
 	return isJoined && !slices.ContainsFunc(joined.Unwrap(), func(err error) bool { return !AllOutside(err) })
 }
 

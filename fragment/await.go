@@ -12,16 +12,16 @@ import (
 // faster than they are served, a caller waits for the background builder in place of adding to the load.
 // All of its waiting ends once it has taken as long as a miss lately has.
 
-const routesPoll = 50 * time.Millisecond
+const awaitPoll = 50 * time.Millisecond
 
 // AwaitRoutes returns the plan to answer a request with that arrived at some time. That is another than
 // the given one only if it was worth waiting for the router to learn what the request's populations read.
 func (e *Engine) AwaitRoutes(ctx context.Context, caller Caller, plan *Plan, arrived time.Time) *Plan {
 	for len(plan.pending) > 0 && ctx.Err() == nil {
-		if !e.populations.soonKeyed(plan.pending) || time.Since(arrived) >= e.populations.patience(plan.pending) {
+		if !e.registry.soonKeyed(plan.pending) || time.Since(arrived) >= e.registry.patience(plan.pending) {
 			break
 		}
-		flow.Sleep(ctx, routesPoll)
+		flow.Sleep(ctx, awaitPoll)
 		if routes, err := e.options.Router.Routes(ctx, caller); err == nil && routes == plan.routes {
 			continue
 		}
@@ -37,20 +37,21 @@ func (e *Engine) AwaitRoutes(ctx context.Context, caller Caller, plan *Plan, arr
 // awaitBuilds notes which background populations the sheet lacks, and waits for them if they are about to be built.
 func (e *Engine) awaitBuilds(ctx context.Context, s *sheet, arrived time.Time) {
 	e.noteMissedPopulations(s)
+	missed := time.Now()
 	for {
 		lacking, onlyThose := s.lackingPopulations()
 		if !onlyThose {
 			return
 		}
-		changed, expected := e.populations.expect(lacking)
-		left := e.populations.patience(routesOf(lacking)) - time.Since(arrived)
+		changed, expected := e.registry.expect(lacking, missed)
+		left := e.registry.patience(routesOf(lacking)) - time.Since(arrived)
 		if !expected || left <= 0 {
 			e.fromMemory(lacking) // a build may have ended just now
 			return
 		}
 		select {
 		case <-changed:
-		case <-time.After(left):
+		case <-time.After(max(left, awaitPoll)): // patience grows while the first miss lasts
 		case <-ctx.Done():
 			return
 		}
@@ -72,11 +73,18 @@ func (e *Engine) noteMissedPopulations(s *sheet) {
 		p := &s.pieces[i]
 		// A population that only lacks these people would not be built again.
 		s.dropUselessPopulations(p)
-		if p.Builder == InBackground && len(p.Populations) > 0 && !p.populationsFound && !p.done() {
-			route := &p.Populations[0]
-			e.populations.noteMiss(p.part, route, versionOf(route, s.basis).populationKey(), s.plan.entities)
+		if !p.lacksBackgroundPopulation() || p.populationsFound {
+			continue
+		}
+		route := &p.Populations[0]
+		if key := versionOf(route, s.basis).populationKey(); key != "" || route.Pending {
+			e.registry.noteMiss(p.part, route, key, s.plan.entities)
 		}
 	}
+}
+
+func (p *piece) lacksBackgroundPopulation() bool {
+	return p.Builder == InBackground && len(p.Populations) > 0 && !p.done()
 }
 
 // lackingPopulations returns the background populations of unfinished pieces,

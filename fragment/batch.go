@@ -81,7 +81,7 @@ func (e *Engine) runBatch(batch *flow.Batch[*batchResult], j job) {
 	ctx := batch.Context()
 	release := func() {}
 	if j.freshness == reuse && j.batch.Purpose != ForReply {
-		release = e.lookAgain(ctx, j)
+		release = e.leaseAndLookAgain(ctx, j)
 	}
 	result, computed := e.compute(ctx, j)
 	batch.Publish(result)
@@ -94,9 +94,9 @@ func (e *Engine) runBatch(batch *flow.Batch[*batchResult], j job) {
 	e.cache.Store(entries, release)
 }
 
-// lookAgain picks up what was stored since the slots were found missing. It first waits
+// leaseAndLookAgain picks up what was stored since the slots were found missing. It first waits
 // for any replica that is computing the same, and returns the release of its own lease.
-func (e *Engine) lookAgain(ctx context.Context, j job) (release func()) {
+func (e *Engine) leaseAndLookAgain(ctx context.Context, j job) (release func()) {
 	e.fromMemory(j.slots)
 	wanted := stillWanted(j.slots)
 	if len(wanted) == 0 {
@@ -133,7 +133,7 @@ func (e *Engine) compute(ctx context.Context, j job) (*batchResult, []*slot) {
 			result.moved = result.moved || errors.Is(o.err, epoch.ErrMoved)
 			if s.scope == everyone && ctx.Err() == nil {
 				e.counts.builds.WithLabelValues(string(s.route.View.Kind)).Inc()
-				e.populations.noteBuild(s, took, o)
+				e.registry.noteBuild(s, took, o)
 			}
 		}
 		if o.computed {

@@ -20,7 +20,7 @@ type Population struct {
 
 // Locate keys the population that a route describes.
 func (e *Engine) Locate(route *Route, pin epoch.Pin) Population {
-	basis := snapshot{pin: pin, signals: e.cache.Signals().Latest()}
+	basis := basis{pin: pin, signals: e.cache.Signals().Latest()}
 	return Population{Route: route, Key: versionOf(route, basis).populationKey()}
 }
 
@@ -38,9 +38,9 @@ func (e *Engine) Evict(p Population) { e.cache.Delete(p.Key) }
 // Build makes sure that populations of one tenant are in memory: from Redis, from another replica's work
 // on them, or else from their origin. It computes those anew that are stored but about to expire.
 func (e *Engine) Build(ctx context.Context, populations []Population, pin epoch.Pin) error {
-	defer e.populations.noteBuildEnded()
+	defer e.registry.noteBuildEnded()
 	caller := Caller{Tenant: populations[0].Route.View.Tenant}
-	s := &sheet{plan: &Plan{hasAbsences: populations[0].Route.BesideAbsences}, basis: snapshot{pin: pin}}
+	s := &sheet{plan: &Plan{hasAbsences: populations[0].Route.BesideAbsences}, basis: basis{pin: pin}}
 	var slots []*slot
 	for _, p := range populations {
 		if !e.requests.Has(p.Key) {
@@ -59,7 +59,7 @@ func (e *Engine) Build(ctx context.Context, populations []Population, pin epoch.
 	}
 	j := newJob(s, caller, slots, freshness)
 	j.batch.Purpose = ForLater
-	j.batch.Urgent = func() bool { return e.populations.Sought(populations[0].Route, populations[0].Key) }
+	j.batch.Urgent = func() bool { return e.registry.Sought(populations[0].Route, populations[0].Key) }
 	go e.runBatch(member.Own, j)
 	result, err := member.Own.WaitFinished(ctx)
 	if err != nil {

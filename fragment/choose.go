@@ -8,7 +8,7 @@ import (
 func (e *Engine) choose(s *sheet) []*slot {
 	for i := range s.pieces {
 		for _, population := range s.pieces[i].populations {
-			if population.missing() && e.populations.resting(population) {
+			if population.missing() && e.registry.resting(population) {
 				population.givenUp = true
 			}
 		}
@@ -50,7 +50,7 @@ func (e *Engine) worthBuilding(s *sheet, p *piece) bool {
 	if entities == 0 {
 		return false
 	}
-	misses := e.populations.noteMiss(p.part, population.route, population.key, s.plan.entities)
+	misses := e.registry.noteMiss(p.part, population.route, population.key, s.plan.entities)
 	return misses > price(population, entities)
 }
 

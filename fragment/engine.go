@@ -37,11 +37,11 @@ type Options struct {
 
 // Engine answers requests. It is safe for concurrent use.
 type Engine struct {
-	options     Options
-	cache       *cache.Cache
-	memo        memo
-	populations *Registry
-	counts      counts
+	options  Options
+	cache    *cache.Cache
+	memo     memo
+	registry *Registry
+	counts   counts
 
 	// Background builds are slow on purpose, so they claim their keys apart and no request ever joins one.
 	requests, builds flow.Claims[*batchResult]
@@ -52,11 +52,11 @@ type Engine struct {
 // New returns an Engine.
 func New(o Options) *Engine {
 	return &Engine{
-		options:     o,
-		cache:       o.Cache,
-		memo:        newMemo(o.MemoBytes, o.Registry),
-		populations: newRegistry(time.Now),
-		counts:      newCounts(o.Registry),
+		options:  o,
+		cache:    o.Cache,
+		memo:     newMemo(o.MemoBytes, o.Registry),
+		registry: newRegistry(time.Now),
+		counts:   newCounts(o.Registry),
 	}
 }
 
@@ -108,7 +108,7 @@ func (e *Engine) Answer(ctx context.Context, ask Ask) (Answer, error) {
 		}
 	}
 	began := time.Now()
-	basis := e.pin(ctx, ask)
+	basis := e.readBasis(ctx, ask)
 	epochTime := time.Since(began)
 
 	answer, found := e.repeat(ask, basis)
@@ -122,13 +122,13 @@ func (e *Engine) Answer(ctx context.Context, ask Ask) (Answer, error) {
 	if err := permit.require(ctx); err != nil {
 		return Answer{}, err
 	}
-	e.populations.noteUse(ask.Plan, answer.Reply)
+	e.registry.noteUse(ask.Plan, answer.Reply)
 	answer.EpochTime = epochTime
 	return answer, nil
 }
 
 // compose makes a new reply from fragments.
-func (e *Engine) compose(ctx context.Context, ask Ask, basis snapshot, permit *permit) (Answer, error) {
+func (e *Engine) compose(ctx context.Context, ask Ask, basis basis, permit *permit) (Answer, error) {
 	ctx, cancel := e.Limit(ctx)
 	defer cancel()
 	if err := checkCursors(ask.Plan, basis); err != nil {
@@ -171,8 +171,8 @@ func (p *permit) require(ctx context.Context) error {
 	return err
 }
 
-// snapshot is the state of the world that one asking goes by.
-type snapshot struct {
+// basis is the state of the world that one asking goes by.
+type basis struct {
 	pin epoch.Pin
 	// noEpochs is why the pin has none, if it has none.
 	noEpochs  error
@@ -180,10 +180,10 @@ type snapshot struct {
 	refreshes uint64
 }
 
-func (e *Engine) pin(ctx context.Context, ask Ask) snapshot {
+func (e *Engine) readBasis(ctx context.Context, ask Ask) basis {
 	refreshes := e.refreshes.Load()
 	pin, err := ask.Pin(ctx)
-	return snapshot{pin: pin, noEpochs: err, signals: e.cache.Signals().Known(ctx), refreshes: refreshes}
+	return basis{pin: pin, noEpochs: err, signals: e.cache.Signals().Known(ctx), refreshes: refreshes}
 }
 
 var errTimeout = &metric.LimitError{Limit: "the request ran past its limit of twice --query-timeout"}

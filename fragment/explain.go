@@ -28,7 +28,7 @@ type Entry struct {
 
 // Explain looks a plan's fragments up in Redis and computes nothing.
 func (e *Engine) Explain(ctx context.Context, plan *Plan) (Explanation, error) {
-	basis := e.pin(ctx, Ask{Pin: e.Present(plan)})
+	basis := e.readBasis(ctx, Ask{Pin: e.Present(plan)})
 	if basis.noEpochs != nil {
 		return Explanation{}, basis.noEpochs
 	}

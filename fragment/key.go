@@ -31,7 +31,7 @@ type version struct {
 func (v version) cacheable() bool { return v.digest != "" }
 
 // versionOf digests all that a route's results depend on, but for the entities.
-func versionOf(route *Route, basis snapshot) version {
+func versionOf(route *Route, basis basis) version {
 	if route.Uncacheable != "" || basis.noEpochs != nil {
 		return version{}
 	}

@@ -65,17 +65,22 @@ func (l loader) complete(ctx context.Context, s *sheet, freshness freshness) (*s
 // sharedRounds is how often an asking relies on others' batches before it computes what is left by itself.
 const sharedRounds = 2
 
-// fill goes on until no slot is missing, or returns the reason to give the sheet up.
-// A further round is needed when a population, or another caller's batch, has failed.
+// fill returns when no slot is missing, or with the reason to give the sheet up.
 func (l loader) fill(ctx context.Context, s *sheet, freshness freshness) (Bypass, error) {
 	if freshness == reuse {
 		l.engine.awaitBuilds(ctx, s, l.arrived)
 	}
-	began := time.Now()
+	end := l.engine.registry.noteLoad(s)
+	bypass, err := l.loadRounds(ctx, s, freshness)
+	end(err == nil)
+	return bypass, err
+}
+
+// loadRounds usually takes one round. A further one is needed when a population, or another caller's batch, has failed.
+func (l loader) loadRounds(ctx context.Context, s *sheet, freshness freshness) (Bypass, error) {
 	for round := 0; ; round++ {
 		missing := l.engine.choose(s)
 		if len(missing) == 0 {
-			l.engine.populations.noteLoadTime(s, time.Since(began))
 			return NoBypass, nil
 		}
 		sharing := flow.Share

@@ -8,7 +8,7 @@ import (
 )
 
 // lookUp returns a sheet with all that the cache has for a plan: from memory, then from Redis.
-func (e *Engine) lookUp(ctx context.Context, plan *Plan, basis snapshot) *sheet {
+func (e *Engine) lookUp(ctx context.Context, plan *Plan, basis basis) *sheet {
 	if plan.bypass != NoBypass {
 		return newSheet(plan, basis, plan.bypass)
 	}

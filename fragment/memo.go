@@ -59,7 +59,7 @@ func (m memo) set(plan *Plan, reply *Reply) {
 }
 
 // repeat returns the last reply to a plan, if it still holds.
-func (e *Engine) repeat(ask Ask, basis snapshot) (Answer, bool) {
+func (e *Engine) repeat(ask Ask, basis basis) (Answer, bool) {
 	last := e.memo.get(ask.Plan.request.Tenant, ask.Plan.body)
 	if ask.Refresh || last.plan == nil || last.plan.routes != ask.Plan.routes || !last.reply.holds(ask.Plan, basis) {
 		return Answer{}, false

@@ -38,7 +38,7 @@ const (
 	ForReply Purpose = iota
 	// ForCache results are also stored under the epochs of the pin.
 	ForCache
-	// ForLater results are stored, and no caller waits for them. The work should be gentle.
+	// ForLater results are stored, and no request joins their batch. The work should be gentle.
 	ForLater
 )
 

@@ -32,14 +32,14 @@ func (p part) continues() bool { return p.paged() && p.View.Page.Cursor.Offset >
 //
 // A cursor needs no secret: it grants nothing, since every page is authorized
 // like any request. Its digests only tell when it is used for something else.
-func cursorOf(plan *Plan, p *part, basis snapshot) (metric.Cursor, bool) {
+func cursorOf(plan *Plan, p *part, basis basis) (metric.Cursor, bool) {
 	data := versionOf(&p.Route, basis)
 	request := p.View.Tenant + string(p.Probe[:]) + plan.entities
 	return metric.Cursor{Request: xxh3.HashString(request), Data: xxh3.HashString(data.digest)}, data.cacheable()
 }
 
 // checkCursors fails if a cursor of the plan is for another request or for other data.
-func checkCursors(plan *Plan, basis snapshot) error {
+func checkCursors(plan *Plan, basis basis) error {
 	for i := range plan.parts {
 		p := &plan.parts[i]
 		if !p.continues() {
@@ -60,7 +60,7 @@ func checkCursors(plan *Plan, basis snapshot) error {
 
 // confirmCursors fails if the data of a later page changed while it was computed. A first page
 // needs no such check: its cursor names the data of before, so a change meanwhile expires that.
-func confirmCursors(ctx context.Context, plan *Plan, basis snapshot, status Status) error {
+func confirmCursors(ctx context.Context, plan *Plan, basis basis, status Status) error {
 	first := slices.IndexFunc(plan.parts, part.continues)
 	if first < 0 || status == Hit {
 		return nil

@@ -83,7 +83,8 @@ func parse(body []byte, tenant string, routes Routes) (*metric.Request, error) {
 	}
 	request, err := draft.Validate(routes.Catalog(), tenant)
 	// An extended request is ours to judge, if we have SQL of our own.
-	upstreamJudges := relayed && !(draft.Extended && routes.Policy().Extensions)
+	weJudge := draft.Extended && routes.Policy().Extensions
+	upstreamJudges := relayed && !weJudge
 	if upstreamJudges && (err != nil || draft.Extended || draft.Unknown != "") {
 		return nil, &ForwardError{Reason: NotUnderstood, Unknown: draft.Unknown}
 	}

@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// SoughtAfter is the number of different requests that must miss a population before any waits for its build.
+	// SoughtAfter is the number of different requests that must miss a population before it is built in a hurry.
 	SoughtAfter = 3
 	// loadTimeLasts is how long the slowest recent miss stands for what a miss takes.
 	loadTimeLasts = 30 * time.Second
@@ -61,8 +61,8 @@ func (known *record) missTime(now time.Time) time.Duration {
 	switch {
 	case now.Sub(known.loadedAt) < loadTimeLasts:
 		return known.loadTime
-	case now.Sub(known.firstMissAt) < loadTimeLasts:
-		return now.Sub(known.firstMissAt)
+	case known.loading > 0 && now.Sub(known.loadingSince) < loadTimeLasts:
+		return now.Sub(known.loadingSince)
 	default:
 		return 0
 	}
@@ -99,20 +99,41 @@ func (r *Registry) noteBuildEnded() {
 	r.queue.announce()
 }
 
-// noteLoadTime records how long a request took to load what its background populations would have given it.
-func (r *Registry) noteLoadTime(s *sheet, took time.Duration) {
+// noteLoad records that a request begins to load what its background populations would have given it.
+// The request must call end, which records how long that took if it succeeded.
+func (r *Registry) noteLoad(s *sheet) (end func(succeeded bool)) {
+	began := r.now()
+	var records []*record
 	for i := range s.pieces {
-		p := &s.pieces[i]
-		if _, computed := p.sources(); !computed || p.Builder != InBackground || len(p.Populations) == 0 {
-			continue
+		if p := &s.pieces[i]; p.lacksBackgroundPopulation() {
+			records = append(records, r.beginLoad(&p.Populations[0], began))
 		}
-		r.mu.Lock()
-		known := r.recordOf(&p.Populations[0])
-		if took > known.loadTime || r.now().Sub(known.loadedAt) > loadTimeLasts {
-			known.loadTime = took
-			known.loadedAt = r.now()
+	}
+	return func(succeeded bool) {
+		for _, known := range records {
+			r.endLoad(known, r.now().Sub(began), succeeded)
 		}
-		r.mu.Unlock()
+	}
+}
+
+func (r *Registry) beginLoad(population *Route, now time.Time) *record {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	known := r.recordOf(population)
+	if known.loading == 0 {
+		known.loadingSince = now
+	}
+	known.loading++
+	return known
+}
+
+func (r *Registry) endLoad(known *record, took time.Duration, succeeded bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	known.loading--
+	if succeeded && (took > known.loadTime || r.now().Sub(known.loadedAt) > loadTimeLasts) {
+		known.loadTime = took
+		known.loadedAt = r.now()
 	}
 }
 
@@ -141,12 +162,13 @@ func (r *Registry) soonKeyed(populations []*Route) bool {
 }
 
 // expect reports whether the builder is at work on all of some populations, or has
-// yet to look at their latest miss. It also returns the event to wait for.
-func (r *Registry) expect(populations []*slot) (<-chan struct{}, bool) {
+// yet to look at them since the caller missed them. It also returns the event to wait for.
+func (r *Registry) expect(populations []*slot, missed time.Time) (<-chan struct{}, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	passedOver := func(population *slot) bool {
-		return !r.queue.keys[population.key] && r.recordOf(population.route).missedAt.Before(r.queue.surveyed)
+		worthALook := missed.After(r.queue.surveyed) && r.sought(r.recordOf(population.route), population.key)
+		return !r.queue.keys[population.key] && !worthALook
 	}
 	stalled := len(r.queue.keys) > 0 && r.now().Sub(r.queue.movedAt) > stalledAfter
 	return r.queue.changed, !r.queue.surveyed.IsZero() && !stalled && !slices.ContainsFunc(populations, passedOver)

@@ -56,9 +56,17 @@ type record struct {
 	failures              int
 	retryAt               time.Time
 
-	// loadTime is the longest that a request which lacked it has lately taken to load, and loadedAt when that was.
+	loads
+}
+
+// loads is how requests that lacked a population have fared, under any key.
+type loads struct {
+	// loadTime is the longest that one has lately taken, and loadedAt when that was.
 	loadTime time.Duration
 	loadedAt time.Time
+	// loading is the number under way, of which there have been some since loadingSince.
+	loading      int
+	loadingSince time.Time
 }
 
 // Use is how a population has been asked for.
@@ -82,7 +90,7 @@ func newRegistry(now func() time.Time) *Registry {
 }
 
 // Populations returns the engine's registry.
-func (e *Engine) Populations() *Registry { return e.populations }
+func (e *Engine) Populations() *Registry { return e.registry }
 
 // recordOf returns a population's record. The caller holds mu.
 func (r *Registry) recordOf(population *Route) *record {
@@ -98,7 +106,7 @@ func (r *Registry) recordOf(population *Route) *record {
 func (r *Registry) recordUnder(population *Route, key string) *record {
 	known := r.recordOf(population)
 	if known.key != key && known.key != "" { // misses from before it had any key still count
-		*known = record{use: known.use, loadTime: known.loadTime, loadedAt: known.loadedAt}
+		*known = record{use: known.use, loads: known.loads}
 	}
 	known.key = key
 	return known
@@ -169,13 +177,17 @@ func (r *Registry) noteMiss(p *part, population *Route, key, asker string) int {
 func (r *Registry) noteBuild(population *slot, took time.Duration, o outcome) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	nothingWrong := o.err == nil || errors.Is(o.err, ErrCrowded) || errors.Is(o.err, epoch.ErrMoved)
+	if other := r.recordOf(population.route).key; nothingWrong && other != "" && other != population.key {
+		return // the record may be about newer data by now
+	}
 	known := r.recordUnder(population.route, population.key)
 	known.misses = 0 // if it is evicted or has failed, it must earn its price again
 	if o.err == nil {
 		known.failures = 0
 		return
 	}
-	if errors.Is(o.err, ErrCrowded) || errors.Is(o.err, epoch.ErrMoved) {
+	if nothingWrong {
 		return
 	}
 	// A build that fails slowly rests for longer, so that failing ones take a small share of the time.

@@ -1,10 +1,13 @@
 package fragment
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/metricache/metricache/epoch"
 )
 
 func failPopulations(err error) func(Batch, *Want) error {
@@ -25,7 +28,7 @@ func TestFailedPopulationIsNeverStoredAndIsTriedAgain(t *testing.T) {
 		w.builder = FirstRequest
 		r := w.replica()
 		now := time.Now()
-		r.populations.now = func() time.Time { return now }
+		r.registry.now = func() time.Time { return now }
 		w.before = failPopulations(failure)
 		r.expect(Miss, 1, r.askFor("a", 1))
 		w.expectLoads("a: everyone", "a: 1")
@@ -86,7 +89,7 @@ func (r replica) buildSlowly() (release func()) {
 		}
 	})
 	populations, pin := r.population("a")
-	r.populations.SetQueue([]string{populations[0].Key}, time.Now())
+	r.registry.SetQueue([]string{populations[0].Key}, time.Now())
 	go func() {
 		_ = r.Build(r.world.t.Context(), populations, pin)
 		close(ended)
@@ -126,7 +129,7 @@ func newSoughtPopulation(t *testing.T, loadTime time.Duration) replica {
 		r.expect(Miss, 1, r.askFor("a", n))
 	}
 	populations, _ := r.population("a")
-	r.populations.recordOf(populations[0].Route).loadTime = loadTime
+	r.registry.recordOf(populations[0].Route).loadTime = loadTime
 	return r
 }
 
@@ -140,9 +143,9 @@ func (r replica) arriving(person int) Ask {
 func TestCallerWaitsForASoughtPopulationThatComesInTime(t *testing.T) {
 	r := newSoughtPopulation(t, time.Hour)
 	release := r.buildSlowly()
-	<-r.populations.Demand()
+	<-r.registry.Demand()
 	go func() {
-		<-r.populations.Demand() // the caller has noted its miss
+		<-r.registry.Demand() // the caller has noted its miss
 		release()
 	}()
 	r.expect(Hit, 1, r.arriving(9))
@@ -157,11 +160,37 @@ func TestCallerWaitsNoLongerThanAMissTakes(t *testing.T) {
 func TestNobodyWaitsForAStalledBuilderOrAmongFewVisitors(t *testing.T) {
 	r := newSoughtPopulation(t, time.Hour)
 	defer r.buildSlowly()()
-	r.populations.queue.movedAt = time.Now().Add(-2 * stalledAfter)
+	r.registry.queue.movedAt = time.Now().Add(-2 * stalledAfter)
 	r.expect(Miss, 1, r.arriving(9))
 
 	populations, _ := r.population("a")
-	r.populations.queue.movedAt = time.Now()
-	r.populations.recordOf(populations[0].Route).missedAt = time.Now().Add(-2 * time.Hour)
+	r.registry.queue.movedAt = time.Now()
+	r.registry.recordOf(populations[0].Route).missedAt = time.Now().Add(-2 * time.Hour)
 	r.expect(Miss, 1, r.arriving(10))
+}
+
+func TestMissThatFailedIsNoReasonToWait(t *testing.T) {
+	r := newSoughtPopulation(t, 0)
+	populations, _ := r.population("a")
+	known := r.registry.recordOf(populations[0].Route)
+	known.loads = loads{}
+	r.registry.beginLoad(populations[0].Route, time.Now().Add(-10*time.Second))
+	if r.registry.patience([]*Route{populations[0].Route}) < 10*time.Second {
+		t.Error("a miss that is under way gives no patience")
+	}
+	r.registry.endLoad(known, 10*time.Second, false)
+	if patience := r.registry.patience([]*Route{populations[0].Route}); patience != 0 {
+		t.Errorf("callers would wait for %s", patience)
+	}
+}
+
+func TestRequestWithoutEpochsLeavesTheRegistryAlone(t *testing.T) {
+	r := newSoughtPopulation(t, 0)
+	populations, _ := r.population("a")
+	ask := r.arriving(9)
+	ask.Pin = func(context.Context) (epoch.Pin, error) { return epoch.Unpinned{}, errors.New("down") }
+	r.expect("fwd=bypass; detail=epoch_unavailable", 1, ask)
+	if !r.registry.Sought(populations[0].Route, populations[0].Key) {
+		t.Error("the population's demand was forgotten")
+	}
 }

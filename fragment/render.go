@@ -11,7 +11,7 @@ import (
 	"github.com/metricache/metricache/internal/table"
 )
 
-// render writes the reply. It cannot tell a hit from a computed fragment, and neither can the caller.
+// render writes the reply. That is the same whether its fragments were found or computed.
 func (e *Engine) render(s *sheet) (*Reply, error) {
 	request := s.plan.request
 	asked := slices.Concat(

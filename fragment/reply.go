@@ -64,7 +64,7 @@ func (e *Engine) newReply(s *sheet, body []byte) *Reply {
 	return reply
 }
 
-func wholeEpochs(plan *Plan, basis snapshot) []epoch.Digest {
+func wholeEpochs(plan *Plan, basis basis) []epoch.Digest {
 	digests := make([]epoch.Digest, len(plan.relations))
 	epochs := basis.pin.Epochs()
 	for i, relation := range plan.relations {
@@ -76,7 +76,7 @@ func wholeEpochs(plan *Plan, basis snapshot) []epoch.Digest {
 }
 
 // holds reports whether the reply is still what the plan would give.
-func (r *Reply) holds(plan *Plan, basis snapshot) bool {
+func (r *Reply) holds(plan *Plan, basis basis) bool {
 	nothingDropped := r.signals == basis.signals && r.refreshes == basis.refreshes
 	sameData := basis.noEpochs == nil && slices.Equal(r.epochs, wholeEpochs(plan, basis))
 	return nothingDropped && sameData && time.Now().Before(r.expires)

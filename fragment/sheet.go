@@ -11,7 +11,7 @@ import (
 // sheet is what one asking has gathered so far: a piece for each part of its plan.
 type sheet struct {
 	plan   *Plan
-	basis  snapshot
+	basis  basis
 	pieces []piece
 	// bypass is why nothing on the sheet has a key, if nothing has.
 	bypass Bypass
@@ -64,7 +64,7 @@ func filled(slots []*slot) bool {
 }
 
 // newSheet returns an empty sheet. It keys the pieces unless bypass gives a reason not to.
-func newSheet(plan *Plan, basis snapshot, bypass Bypass) *sheet {
+func newSheet(plan *Plan, basis basis, bypass Bypass) *sheet {
 	s := &sheet{plan: plan, basis: basis, bypass: bypass, pieces: make([]piece, len(plan.parts))}
 	populations := map[string]*slot{} // several views can be read out of one
 	for i := range s.pieces {
