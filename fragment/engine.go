@@ -100,9 +100,10 @@ func (e *Engine) Present(plan *Plan) epoch.Ticket {
 // Answer serves what is known and computes the rest. Trouble with the cache or
 // with epochs is never its error: it computes everything then.
 func (e *Engine) Answer(ctx context.Context, ask Ask) (Answer, error) {
-	// Our own SQL runs only for a caller who may see its result. An upstream makes that check by itself.
+	// Our own SQL runs only for a caller who may see its result. An upstream makes that check by itself,
+	// but is unlikely to be asked for a repeat, so that is checked while the epochs are read.
 	permit := &permit{authorize: ask.Authorize}
-	if !ask.Plan.originAuthorizes {
+	if !ask.Plan.originAuthorizes || e.likelyRepeat(ask) {
 		if err := permit.require(ctx); err != nil {
 			return Answer{}, err
 		}

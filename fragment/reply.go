@@ -59,14 +59,13 @@ func (e *Engine) newReply(s *sheet, body []byte) *Reply {
 		}
 	}
 	if reply.repeatable {
-		reply.epochs = wholeEpochs(s.plan, s.basis)
+		reply.epochs = wholeEpochs(s.plan, s.basis.pin.Epochs())
 	}
 	return reply
 }
 
-func wholeEpochs(plan *Plan, basis basis) []epoch.Digest {
+func wholeEpochs(plan *Plan, epochs epoch.Snapshot) []epoch.Digest {
 	digests := make([]epoch.Digest, len(plan.relations))
-	epochs := basis.pin.Epochs()
 	for i, relation := range plan.relations {
 		if e := epochs[relation]; e != nil {
 			digests[i] = e.Whole
@@ -78,6 +77,6 @@ func wholeEpochs(plan *Plan, basis basis) []epoch.Digest {
 // holds reports whether the reply is still what the plan would give.
 func (r *Reply) holds(plan *Plan, basis basis) bool {
 	nothingDropped := r.signals == basis.signals && r.refreshes == basis.refreshes
-	sameData := basis.noEpochs == nil && slices.Equal(r.epochs, wholeEpochs(plan, basis))
+	sameData := basis.noEpochs == nil && slices.Equal(r.epochs, wholeEpochs(plan, basis.pin.Epochs()))
 	return nothingDropped && sameData && time.Now().Before(r.expires)
 }

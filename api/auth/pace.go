@@ -15,6 +15,8 @@ const (
 	// A check gathers more people for up to this long as the presumed limit nears, or as one that has been hit does.
 	briefGather = 10 * time.Millisecond
 	longGather  = 100 * time.Millisecond
+	// A check that so many requests share has little to gain from a brief wait.
+	crowd = 8
 	// evidenceLasts is how long a 429, or the lack of one that was due, says something about the limit.
 	evidenceLasts = 5 * time.Minute
 )
@@ -49,8 +51,8 @@ func (p *pace) note(now time.Time, throttled bool) {
 	}
 }
 
-// gatherTime is how long a check should wait for more people. It is zero until a quarter of the burst is spent.
-func (p *pace) gatherTime(now time.Time) time.Duration {
+// gatherTime is how long so many requests should wait for more. It is zero until a quarter of the burst is spent.
+func (p *pace) gatherTime(now time.Time, requests int) time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.refill(now)
@@ -58,7 +60,7 @@ func (p *pace) gatherTime(now time.Time) time.Duration {
 	switch {
 	case now.Sub(p.throttled) < evidenceLasts && p.throttled.After(p.overdrawn):
 		return time.Duration(nearness * float64(longGather))
-	case now.Sub(p.overdrawn) < evidenceLasts:
+	case now.Sub(p.overdrawn) < evidenceLasts, requests >= crowd:
 		return 0
 	default:
 		return time.Duration(nearness * float64(briefGather))

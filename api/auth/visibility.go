@@ -54,9 +54,10 @@ type credentials struct{ authorization, tenant string }
 
 // checks is one caller's: the latest that has begun, and those that are still gathering people.
 type checks struct {
-	latest  *check
-	waiting []*check
-	running bool
+	latest   *check
+	waiting  []*check
+	requests int // that the waiting checks answer
+	running  bool
 }
 
 type check struct {
@@ -118,6 +119,7 @@ func (i *Identity) join(question Question) *check {
 	for _, id := range question.IDs {
 		c.ids[id] = true
 	}
+	caller.requests++
 	if !caller.running {
 		caller.running = true
 		go i.run(caller)
@@ -149,8 +151,13 @@ func (i *Identity) sweep() {
 // run makes a caller's checks until none is waiting.
 func (i *Identity) run(caller *checks) {
 	for {
-		time.Sleep(i.pace.gatherTime(time.Now()))
 		i.mu.Lock()
+		requests := caller.requests
+		i.mu.Unlock()
+		time.Sleep(i.pace.gatherTime(time.Now(), requests))
+
+		i.mu.Lock()
+		caller.requests = 0
 		beginning := caller.waiting
 		caller.waiting = nil
 		for _, c := range beginning {

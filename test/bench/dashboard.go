@@ -42,11 +42,12 @@ func (m listedMetric) onPersonPage() bool {
 	return available && m.Origin == "builtin" && cmp.Or(m.EntityType, "person") == "person" // not every release names it
 }
 
-func readDashboard(s *site) dashboard {
+// readDashboard takes its metrics from the listing of the analytics service at url.
+func readDashboard(s *site, url string) dashboard {
 	var listing struct {
 		Metrics []listedMetric `json:"metrics"`
 	}
-	check(json.Unmarshal(s.get("/v1/metric-definitions"), &listing))
+	check(json.Unmarshal(s.get(url, "/v1/metric-definitions"), &listing))
 	d := dashboard{people: slices.Clone(s.people), twins: s.twins}
 	rand.New(rand.NewPCG(7, 7)).Shuffle(len(d.people), reflect.Swapper(d.people))
 	// Ten days back, so that a month spans two partitions as it mostly does.
@@ -92,6 +93,14 @@ func sectionsOf(keys []string) [][]string {
 		return sections
 	}
 	return slices.Collect(slices.Chunk(keys, (len(keys)+4)/5))
+}
+
+func (d *dashboard) keepOnly(keys []string) {
+	unknown := func(key string) bool { return !slices.Contains(keys, key) }
+	d.mixed = slices.DeleteFunc(d.mixed, unknown)
+	for i, section := range d.sections {
+		d.sections[i] = slices.DeleteFunc(section, unknown)
+	}
 }
 
 func firstOf(keys []string, most int) []string { return keys[:min(most, len(keys))] }

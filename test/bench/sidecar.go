@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -34,7 +35,9 @@ func (b *bench) measureSidecar() {
 }
 
 func (b *bench) measureSite(s *site) {
-	d := readDashboard(s)
+	d := readDashboard(s, s.url)
+	older := readDashboard(s, cmp.Or(s.draftURL, s.url)) // the draft cache's release has fewer metrics
+	older.keepOnly(d.mixed)
 	fmt.Printf("\nThe default sidecar in front of %s: %d people, %d metrics, ClickHouse %s, %d cores.\n",
 		s.name, len(s.people), len(d.mixed), s.sql("SELECT version()"), runtime.NumCPU())
 	for name := range strings.SplitSeq(*shown, ",") {
@@ -43,9 +46,11 @@ func (b *bench) measureSite(s *site) {
 		switch name {
 		case "person":
 			t.screen = d.person
+			t.repeated = older.person
 			t.measureVisits(20)
 		case "roster":
 			t.screen = d.roster
+			t.repeated = older.roster
 			t.measureVisits(15)
 		case "chart":
 			t.screen = d.chart
@@ -63,8 +68,9 @@ type trial struct {
 	sidecar    *rig.Server
 	name       string
 	screen     func(n int) [][]byte
-	visited    int    // how many screens have been used up
-	changedDay string // the day whose numbers a rebuild changes
+	repeated   func(n int) [][]byte // the same screen, as far as the draft cache can answer it
+	visited    int                  // how many screens have been used up
+	changedDay string               // the day whose numbers a rebuild changes
 }
 
 func (t *trial) withSidecar(measure func()) {

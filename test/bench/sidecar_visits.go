@@ -22,9 +22,9 @@ func (t *trial) measureVisits(coldTarget float64) {
 	t.withSidecar(func() {
 		replies := t.measureFirstVisits(visits, alone.rate(), coldTarget)
 		checkWhole(sample, replies, alone.replies)
-		t.measureRepeats(sample, alone.replies)
 		t.measureRecovery()
 		t.measureFirstScreen()
+		t.measureRepeats(len(sample) / perScreen)
 	})
 }
 
@@ -49,10 +49,16 @@ func (t *trial) measureFirstVisits(coldVisits [][]byte, aloneRate, coldTarget fl
 }
 
 // measureRepeats sends the same requests round and round, to the sidecar and to Insight's draft of a cache.
-func (t *trial) measureRepeats(requests, truth [][]byte) {
+func (t *trial) measureRepeats(screens int) {
 	s := t.site
-	s.awaitQuiet()
+	var requests [][]byte
+	for n := range screens {
+		requests = append(requests, t.repeated(n)...)
+	}
 	repeats := s.visit(t.sidecar.URL, requests, 16)
+	repeats.run()
+	truth := s.visit(s.url, requests, 16).run().replies
+	s.awaitQuiet()
 	repeats.run()
 	repeats.want = repeats.run().replies
 	checkWhole(requests, repeats.want, truth)

@@ -43,8 +43,8 @@ func (s *site) visit(url string, bodies [][]byte, inFlight int) load {
 }
 
 // get returns the body of one of Insight's routes.
-func (s *site) get(path string) []byte {
-	reply := must(rig.Do(s.ctx, http.MethodGet, s.url+path, nil, "Authorization", s.bearer))
+func (s *site) get(url, path string) []byte {
+	reply := must(rig.Do(s.ctx, http.MethodGet, url+path, nil, "Authorization", s.bearer))
 	if reply.Status != http.StatusOK {
 		check(fmt.Errorf("%s answered %d: %.300s", path, reply.Status, reply.Body))
 	}
