@@ -102,6 +102,9 @@ func (r *Reader) Read(ctx context.Context, relations []Relation) (Snapshot, erro
 // Latest returns the last epoch read of each relation, however old.
 func (r *Reader) Latest() Snapshot { return *r.latest.Load() }
 
+// LatestPin is Latest as a pin. It is only good for guessing what a request will find.
+func (r *Reader) LatestPin() Pin { return present{r.Latest(), r} }
+
 // KeepFresh reads ahead, so that callers who allow maxAge need not wait. It
 // rests while nobody asks, and returns when ctx ends.
 func (r *Reader) KeepFresh(ctx context.Context, maxAge time.Duration) {

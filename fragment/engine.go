@@ -101,9 +101,9 @@ func (e *Engine) Present(plan *Plan) epoch.Ticket {
 // with epochs is never its error: it computes everything then.
 func (e *Engine) Answer(ctx context.Context, ask Ask) (Answer, error) {
 	// Our own SQL runs only for a caller who may see its result. An upstream makes that check by itself,
-	// but is unlikely to be asked for a repeat, so that is checked while the epochs are read.
+	// but will not be asked for a hit, so a likely one is checked while the epochs are read.
 	permit := &permit{authorize: ask.Authorize}
-	if !ask.Plan.originAuthorizes || e.likelyRepeat(ask) {
+	if !ask.Plan.originAuthorizes || e.likelyHit(ask) {
 		if err := permit.require(ctx); err != nil {
 			return Answer{}, err
 		}

@@ -73,3 +73,21 @@ func (e *Engine) fromRedis(ctx context.Context, slots []*slot) tally {
 func stillWanted(slots []*slot) []*slot {
 	return slices.DeleteFunc(slices.Clone(slots), func(s *slot) bool { return s.key == "" || !s.missing() })
 }
+
+// likelyHit reports whether, under the last epochs that were read, memory has an asking's reply or all of its populations.
+func (e *Engine) likelyHit(ask Ask) bool {
+	if ask.Refresh {
+		return false
+	}
+	lately := basis{pin: e.options.Epochs.LatestPin(), signals: e.cache.Signals().Latest()}
+	if last := e.memo.get(ask.Plan.request.Tenant, ask.Plan.body); last.plan != nil {
+		return slices.Equal(last.reply.epochs, wholeEpochs(ask.Plan, lately.pin.Epochs()))
+	}
+	for i := range ask.Plan.parts {
+		populations := ask.Plan.parts[i].Populations
+		if len(populations) == 0 || e.cache.Get(versionOf(&populations[0], lately).populationKey()) == nil {
+			return false
+		}
+	}
+	return true
+}

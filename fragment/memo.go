@@ -2,7 +2,6 @@ package fragment
 
 import (
 	"bytes"
-	"slices"
 
 	"github.com/maypok86/otter/v2"
 	"github.com/prometheus/client_golang/prometheus"
@@ -57,12 +56,6 @@ func (m memo) set(plan *Plan, reply *Reply) {
 	if entry := (memoEntry{plan, reply}); reply.repeatable && entry.size() <= m.maxEntry {
 		m.entries.Set(memoKey{plan.request.Tenant, xxh3.Hash(plan.body)}, entry)
 	}
-}
-
-// likelyRepeat reports whether the last reply to a plan holds under the last epochs that were read.
-func (e *Engine) likelyRepeat(ask Ask) bool {
-	last := e.memo.get(ask.Plan.request.Tenant, ask.Plan.body)
-	return last.plan != nil && !ask.Refresh && slices.Equal(last.reply.epochs, wholeEpochs(ask.Plan, e.options.Epochs.Latest()))
 }
 
 // repeat returns the last reply to a plan, if it still holds.

@@ -83,7 +83,7 @@ func TestFirstVisitsAreReadOutOfWhatTheUpstreamBuilt(t *testing.T) {
 	s.eventually("a first visit hits again", func() bool { // a merge may have changed the epoch once more
 		s.awaitReady(populations)
 		visitor++
-		return s.same(s.lead, screen.request(append(sample.People(60, 61), sample.Person(visitor)))).Cache() == hit
+		return s.same(s.lead, screen.request([]string{sample.Person(61), sample.Person(visitor)})).Cache() == hit
 	})
 }
 

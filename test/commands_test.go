@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -19,7 +20,9 @@ func TestDoctorNamesTheCauseAndTheFix(t *testing.T) {
 	gateway, redis, full := w.gateway(), w.redis("--maxmemory", "100mb"), w.redis("--maxmemory", "100kb", "--requirepass", "s3cret")
 	w.sql("CREATE VIEW recent AS SELECT * FROM code_observations WHERE metric_date < today()", "CREATE VIEW plain AS SELECT * FROM code_observations",
 		"CREATE TABLE narrow (tenant_id String) ENGINE = MergeTree ORDER BY ()", "CREATE TABLE flat ENGINE = MergeTree ORDER BY () AS SELECT * REPLACE ('' AS dimensions) FROM code_observations")
-	healthy := append(gateway.Flags(), redis.flag, "--upstream-url="+w.serve().URL, "--upstream-revision=1")
+	credential, err := gateway.NewCredential(t.TempDir(), "metricache")
+	w.must(err)
+	healthy := append(slices.Concat(gateway.Flags(), credential.Flags()), redis.flag, "--upstream-url="+w.serve().URL, "--upstream-revision=1")
 	for _, c := range []struct {
 		table, flags string
 		passes       bool
@@ -39,6 +42,7 @@ func TestDoctorNamesTheCauseAndTheFix(t *testing.T) {
 		{"plain", "--jwt-issuer=https://" + child.FreeAddress(), false, []string{"issuer: it is unreachable"}},
 		{"plain", "--identity-url=" + gateway.Identity.URL + "/wrong", false, []string{"identity: it answered 404"}},
 		{"plain", "--upstream-url=http://" + child.FreeAddress(), false, []string{"upstream: it is unreachable"}},
+		{"plain", "--service-key-file=" + w.catalog, false, []string{"holds no unencrypted P-256 private key"}},
 		{"plain", full.flag, false, []string{"Redis: the password is wrong or missing"}},
 		{"plain", "--redis-url=redis://:s3cret@" + full.address, false, []string{"no headroom"}},
 	} {

@@ -47,6 +47,14 @@ func TestRequestThatCameTooEarlyIsAHitWhenItReturns(t *testing.T) {
 	s.answers(hit, commits(1, 2, rig.Period))
 }
 
+func TestTableThatWasOnlyThereDuringASwapIsNotLearned(t *testing.T) {
+	s := newLaterInsight(t, 12).sidecar()
+	s.sql("CREATE TABLE set_aside (n UInt8) ENGINE = MergeTree ORDER BY n",
+		"SELECT * FROM set_aside SETTINGS log_comment = '"+s.database+":period-batch:code.commits'",
+		"DROP TABLE set_aside")
+	s.learn(commits(1, 2, rig.Period))
+}
+
 func TestMetricThatReadsTheClockIsNotCachedAndItsSiblingIs(t *testing.T) {
 	s := newLaterInsight(t, 12).sidecar()
 	s.standIn.Set(insight.Knobs{ReadsClock: "code.commits"})

@@ -84,7 +84,7 @@ func TestSharedConformanceThroughTheSidecar(t *testing.T) {
 	for _, peers := range []string{"cohort", "tenant"} {
 		w := &world{T: t}
 		service := w.front(w.serveInsight("--peers=" + peers).URL)
-		s := w.serveInsight(w.redis().flag, "--peers="+peers, "--upstream-url="+service.URL)
+		s := w.serveInsight(append(w.onlyOnDemand(service), w.redis().flag, "--peers="+peers)...)
 		s.conforms(peers)
 		service.take("")
 		for _, c := range slices.DeleteFunc(w.recordedCases(), func(c recordedCase) bool { return c.Peers != peers || c.Status != http.StatusOK }) {

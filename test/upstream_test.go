@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,7 +21,26 @@ import (
 func (w *world) sidecar(flags ...string) (*server, *front) {
 	w.uncached = w.serve()
 	service := w.front(w.uncached.URL)
-	return w.serve(append([]string{w.miniredis(), "--upstream-url=" + service.URL}, flags...)...), service
+	return w.serve(slices.Concat([]string{w.miniredis()}, w.onlyOnDemand(service), flags)...), service
+}
+
+// onlyOnDemand puts a server in front of a service, with a credential that gets no token. So no
+// population is built in the background, and what the service is asked depends on the test alone.
+func (w *world) onlyOnDemand(service *front) []string {
+	key := filepath.Join(w.TempDir(), "key.pem")
+	w.run("keygen", key)
+	return []string{"--upstream-url=" + service.URL, "--service-token-url=" + service.URL + "/no-token", "--service-key-file=" + key}
+}
+
+func TestBehindAGatewayTheUpstreamBuildsPopulationsWithoutAToken(t *testing.T) {
+	w := newWorld(t)
+	w.uncached = w.serve()
+	s := w.serve(w.miniredis(), "--upstream-url="+w.uncached.URL)
+	for person := 1; person <= 3; person++ {
+		s.ask(miss, commits(person, person, rig.Period, weekly))
+	}
+	w.eventually("both are built", func() bool { return s.count("metricache_maintained_populations", `"ready"`) == 2 })
+	s.ask(hit, commits(10, 30, rig.Period, weekly))
 }
 
 func TestMissesGoUpstreamNarrowed(t *testing.T) {

@@ -34,11 +34,13 @@ type QueryLog struct {
 	prefix string
 	// Listing a server's functions is slow, so it is done only when queries call one that is not in vouched.
 	vouched map[string]bool
+	// existing has the relations that were found to exist when the log named them.
+	existing map[epoch.Relation]bool
 }
 
 // NewQueryLog returns a QueryLog, which is not safe for concurrent use. prefix must not be empty.
 func NewQueryLog(client *Client, prefix string) *QueryLog {
-	return &QueryLog{client: client.OneThread(), prefix: prefix, vouched: map[string]bool{}}
+	return &QueryLog{client: client.OneThread(), prefix: prefix, vouched: map[string]bool{}, existing: map[epoch.Relation]bool{}}
 }
 
 // LogReading is the queries of some span of time. Its times are by ClickHouse's clock.
@@ -53,7 +55,7 @@ type LogReading struct {
 // LoggedQueries is all queries with one comment.
 type LoggedQueries struct {
 	Comment   string // without the prefix
-	Finished  bool   // at least one of them succeeded
+	Finished  bool   // at least one of them succeeded, and Relations has all that they read
 	Relations []epoch.Relation
 	// Problem says what they depend on that has no epoch, if anything.
 	Problem string
@@ -93,7 +95,48 @@ func (l *QueryLog) Read(ctx context.Context, last time.Duration) (LogReading, er
 	if err != nil {
 		return reading, err
 	}
+	for i := range reading.Queries {
+		if err := l.dropVanished(ctx, &reading.Queries[i]); err != nil {
+			return reading, err
+		}
+	}
 	return reading, l.judgeFunctions(ctx, reading.Queries, functions)
+}
+
+// dropVanished takes out the relations that no longer exist, since those will never have an epoch. A query that
+// runs while dbt swaps a table can be logged with the name that the old table had for a moment, in place of its own.
+func (l *QueryLog) dropVanished(ctx context.Context, queries *LoggedQueries) error {
+	var kept []epoch.Relation
+	for _, relation := range queries.Relations {
+		exists, err := l.exists(ctx, relation)
+		if err != nil {
+			return err
+		}
+		if exists {
+			kept = append(kept, relation)
+		} else {
+			queries.Finished = false
+		}
+	}
+	queries.Relations = kept
+	return nil
+}
+
+// exists reports true for a relation that we may not see, too.
+func (l *QueryLog) exists(ctx context.Context, relation epoch.Relation) (bool, error) {
+	if l.existing[relation] {
+		return true, nil
+	}
+	var found uint8
+	sql := "EXISTS TABLE " + quote.Name(relation.Database) + "." + quote.Name(relation.Name)
+	err := l.client.Query(ctx, "query log", sql, nil, func(row Row) error { return row.Scan(&found) })
+	if IsDenied(err) {
+		return true, nil
+	}
+	if found != 0 {
+		l.existing[relation] = true
+	}
+	return found != 0, err
 }
 
 // judgeFunctions notes a problem for the queries that call a function whose result can change.

@@ -13,7 +13,7 @@ import (
 const (
 	firstChunk    = 128
 	smallestChunk = 16
-	chunkGrowth   = 4
+	chunkGrowth   = 8
 	// ceilingLasts is how long a size that was too large is not tried again.
 	ceilingLasts = time.Hour
 )

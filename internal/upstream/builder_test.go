@@ -47,7 +47,7 @@ func TestChunksGrowWithinTheLimitsOnIDsAndRows(t *testing.T) {
 		if results := build(a, b); results[a].Whole == nil || results[b].Whole == nil || results[a].Private {
 			s.Fatalf("got %+v", results[a])
 		}
-		s.expectSizes(128, 512, 1000, 360)
+		s.expectSizes(128, 1000, 872)
 		build(a)
 		s.expectSizes(1000, 1000)
 		build(wantOf("m.a", metric.HistogramView))
@@ -67,9 +67,9 @@ func TestChunkThatFailsIsHalvedAndTheSizeRemembered(t *testing.T) {
 		if err := build(want)[want].Err; err != nil {
 			s.Fatal(err)
 		}
-		s.expectSizes(128, 512, 256, 256, 256, 256, 256, 92)
+		s.expectSizes(128, 1000, 500, 250, 250, 250, 250, 250, 122)
 		build(want)
-		s.expectSizes(256, 256, 256, 256, 256, 220)
+		s.expectSizes(250, 250, 250, 250, 250, 250)
 	})
 }
 

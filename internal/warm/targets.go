@@ -111,7 +111,7 @@ func requestsToEarn(builder fragment.Builder) int {
 	if builder == fragment.InBackground {
 		return fragment.SoughtAfter
 	}
-	return 2
+	return 1 // requests have paid for it already, or cannot do without it
 }
 
 // populationsOf routes a view that was asked for, in other windows and with today's definitions.
