@@ -88,7 +88,7 @@ func (r replica) buildSlowly() (release func()) {
 			return nil
 		}
 	})
-	populations, pin := r.population("a")
+	populations, pin := r.population()
 	r.registry.SetQueue([]string{populations[0].Key}, time.Now())
 	go func() {
 		_ = r.Build(r.world.t.Context(), populations, pin)
@@ -128,7 +128,7 @@ func newSoughtPopulation(t *testing.T, loadTime time.Duration) replica {
 	for n := 1; n <= SoughtAfter; n++ {
 		r.expect(Miss, 1, r.askFor("a", n))
 	}
-	populations, _ := r.population("a")
+	populations, _ := r.population()
 	r.registry.recordOf(populations[0].Route).loadTime = loadTime
 	return r
 }
@@ -163,7 +163,7 @@ func TestNobodyWaitsForAStalledBuilderOrAmongFewVisitors(t *testing.T) {
 	r.registry.queue.movedAt = time.Now().Add(-2 * stalledAfter)
 	r.expect(Miss, 1, r.arriving(9))
 
-	populations, _ := r.population("a")
+	populations, _ := r.population()
 	r.registry.queue.movedAt = time.Now()
 	r.registry.recordOf(populations[0].Route).missedAt = time.Now().Add(-2 * time.Hour)
 	r.expect(Miss, 1, r.arriving(10))
@@ -171,7 +171,7 @@ func TestNobodyWaitsForAStalledBuilderOrAmongFewVisitors(t *testing.T) {
 
 func TestMissThatFailedIsNoReasonToWait(t *testing.T) {
 	r := newSoughtPopulation(t, 0)
-	populations, _ := r.population("a")
+	populations, _ := r.population()
 	known := r.registry.recordOf(populations[0].Route)
 	known.loads = loads{}
 	r.registry.beginLoad(populations[0].Route, time.Now().Add(-10*time.Second))
@@ -186,7 +186,7 @@ func TestMissThatFailedIsNoReasonToWait(t *testing.T) {
 
 func TestRequestWithoutEpochsLeavesTheRegistryAlone(t *testing.T) {
 	r := newSoughtPopulation(t, 0)
-	populations, _ := r.population("a")
+	populations, _ := r.population()
 	ask := r.arriving(9)
 	ask.Pin = func(context.Context) (epoch.Pin, error) { return epoch.Unpinned{}, errors.New("down") }
 	r.expect("fwd=bypass; detail=epoch_unavailable", 1, ask)

@@ -199,8 +199,8 @@ func (r replica) expect(status Status, value int, ask Ask) {
 	}
 }
 
-func (r replica) population(metric string) ([]Population, epoch.Pin) {
-	ask := r.askFor(metric, 1)
+func (r replica) population() ([]Population, epoch.Pin) {
+	ask := r.askFor("a", 1)
 	pin, _ := ask.Pin(r.world.t.Context())
 	return []Population{r.Locate(&ask.Plan.parts[0].Populations[0], pin)}, pin
 }
