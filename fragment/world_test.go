@@ -192,11 +192,18 @@ func (r replica) expect(status Status, value int, ask Ask) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_ = r.requests.Drain(t.Context())
+	r.awaitStored()
 	rows := len(ask.Plan.request.IDs) * len(ask.Plan.request.Metrics)
 	if answer.Status != status || strings.Count(string(answer.Reply.Body), fmt.Sprintf(`"value":%d}`, value)) != rows {
 		t.Fatalf("got a %s, want a %s with the value %d: %s", answer.Status, status, value, answer.Reply.Body)
 	}
+}
+
+// awaitStored waits until what was loaded is in Redis too. A batch gives up its lease only then.
+func (r replica) awaitStored() {
+	_ = r.requests.Drain(r.world.t.Context())
+	isLease := func(key string) bool { return strings.Contains(key, ":lease:") }
+	r.world.eventually(func() bool { return !slices.ContainsFunc(r.world.redis.Keys(), isLease) })
 }
 
 func (r replica) population() ([]Population, epoch.Pin) {
