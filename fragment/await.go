@@ -69,6 +69,7 @@ func routesOf(slots []*slot) []*Route {
 
 // noteMissedPopulations counts even those that have no key yet, so that they are built as soon as they have one.
 func (e *Engine) noteMissedPopulations(s *sheet) {
+	var missed, withCompany []*Route
 	for i := range s.pieces {
 		p := &s.pieces[i]
 		// A population that only lacks these people would not be built again.
@@ -79,8 +80,14 @@ func (e *Engine) noteMissedPopulations(s *sheet) {
 		route := &p.Populations[0]
 		if key := versionOf(route, s.basis).populationKey(); key != "" || route.Pending {
 			e.registry.noteMiss(p.part, route, key, s.plan.entities)
+			missed = append(missed, route)
+			if len(p.Company) > 0 && !route.Pending {
+				withCompany = append(withCompany, route)
+			}
 		}
 	}
+	// Until their company was known, these were missed under another name.
+	e.registry.seekAlong(withCompany, missed)
 }
 
 func (p *piece) lacksBackgroundPopulation() bool {

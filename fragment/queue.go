@@ -56,6 +56,24 @@ func (r *Registry) sought(known *record, key string) bool {
 	return sameData && known.misses >= SoughtAfter && r.now().Sub(known.use.Last) < loadTimeLasts
 }
 
+// seekAlong makes populations sought if one of the others that their request has missed is.
+func (r *Registry) seekAlong(populations, others []*Route) {
+	if len(populations) == 0 {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !slices.ContainsFunc(others, func(other *Route) bool { return r.recordOf(other).misses >= SoughtAfter }) {
+		return
+	}
+	for _, population := range populations {
+		known := r.recordOf(population)
+		known.misses = max(known.misses, SoughtAfter)
+		known.use.Requests = max(known.use.Requests, SoughtAfter)
+	}
+	r.queue.wake()
+}
+
 // missTime is the longest that a miss has lately taken, or zero. Until the first one ends, it is that one's age.
 func (known *record) missTime(now time.Time) time.Duration {
 	switch {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/metricache/metricache/fragment"
@@ -19,15 +21,14 @@ const (
 	primePause = 50 * time.Millisecond
 )
 
-// Prime does for some tenants what their first requests would, until ctx ends: it follows their listings, and
-// has the upstream answer each metric's period and peer view once, so that the log shows what those read.
-func (s *Sidecar) Prime(ctx context.Context, tenants []string) {
-	asked := map[primed]time.Time{}
-	for ; ctx.Err() == nil; flow.Sleep(ctx, primePoll) {
-		for _, tenant := range tenants {
-			s.prime(ctx, tenant, asked)
-		}
-	}
+// Primer has the upstream answer views for one day and for nobody, so that the log soon shows what they read.
+// That is far quicker than a real request, and nothing can be built for a view before.
+type Primer struct {
+	sidecar *Sidecar
+	// tenants are those whose period and peer views are primed before any request comes.
+	tenants []string
+	offered chan []*metric.View
+	asked   map[primed]time.Time // only Run uses it
 }
 
 // primed is a view under one revision of the upstream.
@@ -36,38 +37,117 @@ type primed struct {
 	revision string
 }
 
-func (s *Sidecar) prime(ctx context.Context, tenant string, asked map[primed]time.Time) {
-	caller, err := s.options.Service(ctx, tenant)
+// NewPrimer returns a Primer. Call its Run.
+func NewPrimer(sidecar *Sidecar, tenants []string) *Primer {
+	return &Primer{sidecar: sidecar, tenants: tenants, offered: make(chan []*metric.View, 1), asked: map[primed]time.Time{}}
+}
+
+// Offer takes views that requests keep missing and that the log has not shown. It never waits.
+func (p *Primer) Offer(views []*metric.View) {
+	select {
+	case p.offered <- views:
+	default:
+	}
+}
+
+// Run primes until ctx ends.
+func (p *Primer) Run(ctx context.Context) {
+	due := time.After(0)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case views := <-p.offered:
+			p.primeTogether(ctx, views)
+		case <-due:
+			for _, tenant := range p.tenants {
+				p.primeTenant(ctx, tenant)
+			}
+			due = time.After(primePoll)
+		}
+	}
+}
+
+// primeTogether makes one request for each kind of view, for the tenant of the first.
+func (p *Primer) primeTogether(ctx context.Context, views []*metric.View) {
+	caller, r, err := p.routesOf(ctx, views[0].Tenant)
 	if err != nil {
 		return
 	}
-	r, err := s.current(ctx, caller)
+	byKind := map[metric.Kind][]*metric.View{}
+	for _, view := range views {
+		if view.Tenant == caller.Tenant && len(byKind[view.Kind]) < metric.MaxMetrics && p.due(r, view) {
+			p.noteAsked(r, view)
+			byKind[view.Kind] = append(byKind[view.Kind], view)
+		}
+	}
+	var calls sync.WaitGroup
+	for _, views := range byKind {
+		calls.Go(func() { _ = flow.Protect(func() error { return p.ask(ctx, r, caller, views...) }) })
+	}
+	if len(byKind) > 0 {
+		p.sidecar.options.Builder.Prepare(ctx, caller.Tenant)
+	}
+	calls.Wait()
+}
+
+// primeTenant asks for each view alone, since the upstream may refuse some of them.
+func (p *Primer) primeTenant(ctx context.Context, tenant string) {
+	caller, r, err := p.routesOf(ctx, tenant)
 	if err != nil {
 		return
 	}
 	for _, view := range r.viewsNotShown(tenant) {
-		key := primed{watchKey(view), r.inputs.learned.revision}
-		if time.Since(asked[key]) < primeAgain {
+		if !p.due(r, view) {
 			continue
 		}
-		// A service gets an answer for any id, so the tenant's own will do for a person's.
-		ids := []string{tenant}
-		want := &fragment.Want{Route: new(r.toUpstream(view, nil)), IDs: ids}
-		batch := fragment.Batch{Caller: caller, Request: metric.RequestFor(ids, view), Wants: []*fragment.Want{want}}
-		if err := s.options.Upstream.Load(ctx, batch)[want].Err; isPassing(err) {
+		if err := p.ask(ctx, r, caller, view); isPassing(err) {
 			return
 		}
-		asked[key] = time.Now()
+		p.noteAsked(r, view)
 		flow.Sleep(ctx, primePause)
 	}
 }
 
-func (r *routes) viewsNotShown(tenant string) []*metric.View {
+// routesOf also has the tenant's listing followed.
+func (p *Primer) routesOf(ctx context.Context, tenant string) (fragment.Caller, *routes, error) {
+	caller, err := p.sidecar.options.Service(ctx, tenant)
+	if err != nil {
+		return caller, nil, err
+	}
+	r, err := p.sidecar.current(ctx, caller)
+	return caller, r, err
+}
+
+func (p *Primer) due(r *routes, view *metric.View) bool {
+	return time.Since(p.asked[primed{watchKey(view), r.inputs.learned.revision}]) > primeAgain
+}
+
+func (p *Primer) noteAsked(r *routes, view *metric.View) {
+	p.asked[primed{watchKey(view), r.inputs.learned.revision}] = time.Now()
+}
+
+// ask makes one request. No two of the views may have the same metric.
+func (p *Primer) ask(ctx context.Context, r *routes, caller fragment.Caller, views ...*metric.View) error {
 	yesterday := time.Now().UTC().Truncate(24*time.Hour).AddDate(0, 0, -1)
+	ids := []string{caller.Tenant} // a service gets an answer for any id
+	batch := fragment.Batch{Caller: caller, Purpose: fragment.ForLater}
+	views = slices.Clone(views)
+	for i := range views {
+		views[i] = new(*views[i])
+		views[i].Period = metric.Days(yesterday, yesterday)
+		views[i].Relay.CompareTo = metric.Span{}
+		batch.Wants = append(batch.Wants, &fragment.Want{Route: new(r.toUpstream(views[i], nil)), IDs: ids})
+	}
+	batch.Request = metric.RequestFor(ids, views...)
+	return p.sidecar.options.Upstream.Load(ctx, batch)[batch.Wants[0]].Err
+}
+
+func (r *routes) viewsNotShown(tenant string) []*metric.View {
 	var views []*metric.View
 	for _, m := range r.catalog.Sorted() {
 		for _, kind := range []metric.Kind{metric.PeriodView, metric.PeerView} {
-			view := &metric.View{Kind: kind, Tenant: tenant, Metric: m, Period: metric.Days(yesterday, yesterday)}
+			view := &metric.View{Kind: kind, Tenant: tenant, Metric: m}
 			view.Relay.EntityType = metric.Person
 			if m.EntityType != metric.Tenant && !view.NeedsOwnSQL() && r.toUpstream(view, nil).Pending {
 				views = append(views, view)

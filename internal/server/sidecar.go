@@ -21,6 +21,7 @@ type sidecar struct {
 	knowledge   *route.Knowledge
 	learner     *route.Learner
 	router      *route.Sidecar
+	primer      *route.Primer
 	checker     *route.Checker // once it is started
 }
 
@@ -42,8 +43,10 @@ func (s *Stack) newSidecar() *sidecar {
 		OwnSQL: !c.UpstreamComputes(), Settings: fmt.Sprintf("%t %s %q ", c.TenantScope, c.Peers, s.ClickHouse.Database()),
 		Offline: s.offline, Signals: s.Cache.Signals(), Log: s.log, Registry: s.registry,
 	})
+	tenants, _ := maintainedTenants(c) // newMaintainer reports a bad one
 	return &sidecar{
 		proxy: s.proxy(), client: s.Upstream, definitions: definitions, knowledge: knowledge, learner: learner, router: router,
+		primer: route.NewPrimer(router, tenants),
 	}
 }
 
@@ -86,9 +89,7 @@ func (s *Stack) startSidecar() {
 		s.Upstream.WatchRestarts(ctx, func() { s.sidecar.knowledge.NoteRestart(ctx) })
 	})
 	s.loops.Go("checks", s.sidecar.checker.Run)
-	if tenants, _ := maintainedTenants(s.config); len(tenants) > 0 {
-		s.loops.Go("priming", func(ctx context.Context) { s.sidecar.router.Prime(ctx, tenants) })
-	}
+	s.loops.Go("priming", s.sidecar.primer.Run)
 }
 
 func (s *sidecar) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.proxy.ServeHTTP(w, r) }

@@ -125,7 +125,8 @@ func (s *Stack) newMaintainer() (*warm.Maintainer, error) {
 	return warm.New(warm.Options{
 		Engine: s.Engine, Epochs: s.Epochs, Routes: s.routesOf, Queries: s.queries,
 		Windows: c.Maintain, Tenants: tenants, Zone: zone, Memory: s.budget.Maintained, TTL: c.TTL,
-		Log: s.log, Registry: s.registry,
+		Pending: func(views []*metric.View) { s.sidecar.primer.Offer(views) }, // only a sidecar has pending routes
+		Log:     s.log, Registry: s.registry,
 	}), nil
 }
 

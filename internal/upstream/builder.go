@@ -64,6 +64,9 @@ func (b *Builder) Load(ctx context.Context, batch fragment.Batch) map[*fragment.
 	return results
 }
 
+// Prepare lists a tenant's people ahead of its first build.
+func (b *Builder) Prepare(ctx context.Context, tenant string) { _, _ = b.options.People(ctx, tenant) }
+
 // people returns a tenant's, each once.
 func (b *Builder) people(ctx context.Context, tenant string) ([]string, error) {
 	caller, err := b.options.Service(ctx, tenant)

@@ -13,7 +13,7 @@ import (
 const (
 	batchSize = 32
 	// soughtAtOnce is the number of batches that are built side by side while requests keep missing them.
-	soughtAtOnce = 4
+	soughtAtOnce = 12
 )
 
 // build is a batch that has ended.

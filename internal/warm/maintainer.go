@@ -18,6 +18,7 @@ import (
 	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/fragment"
 	"github.com/metricache/metricache/internal/flow"
+	"github.com/metricache/metricache/internal/metric"
 )
 
 const (
@@ -38,6 +39,8 @@ type Options struct {
 	// Routes returns a tenant's, as far as they are known without asking anyone.
 	Routes  func(tenant string) fragment.Routes
 	Queries *flow.Fair // whose other users come first
+	// Pending is given the views of sought populations that have no key until the router knows what they read.
+	Pending func(views []*metric.View)
 	// Windows and Tenants say which rolling windows to keep. Days end in Zone.
 	Windows, Tenants []string
 	Zone             *time.Location
@@ -95,6 +98,9 @@ func (m *Maintainer) Run(ctx context.Context) {
 		now := time.Now()
 		found := m.survey(ctx, now)
 		registry.SetQueue(keysOf(slices.Concat(found.building, found.sought)), now)
+		if len(found.pending) > 0 {
+			m.options.Pending(found.pending)
+		}
 		// What requests keep missing is built without a rest: each build takes more load off the origin than it adds.
 		for left := found.sought; len(left) > 0 && m.running < soughtAtOnce; {
 			var batch []*state

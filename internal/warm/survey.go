@@ -8,6 +8,7 @@ import (
 
 	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/internal/metric"
 )
 
 const (
@@ -58,6 +59,7 @@ type findings struct {
 	// sought and queued are the populations to build: those that requests keep missing, and the others.
 	sought, queued []*state
 	building       []*state
+	pending        []*metric.View // are sought, but have no key yet
 	dueSoon        bool
 }
 
@@ -95,6 +97,9 @@ func (m *Maintainer) survey(ctx context.Context, now time.Time) findings {
 		case s.building:
 			progress.Queued++
 			found.building = append(found.building, s)
+		case s.Route.Pending && engine.Populations().Sought(s.Route, s.Key):
+			progress.Skipped++
+			found.pending = append(found.pending, s.Route.View)
 		case s.Key == "" || room < 0:
 			progress.Skipped++
 		case stored != nil:

@@ -20,6 +20,7 @@ var (
 	resolved  = flag.Bool("resolved", false, "sidecar: that release resolves people in each query")
 	launcher  = flag.String("launcher", "../shared/faults", "sidecar: the folder of insight.py, which starts those programs")
 	shown     = flag.String("sidecar-screens", "person,roster,chart", "sidecar: the screens to measure")
+	brief     = flag.Bool("brief", false, "sidecar: measure only first visits")
 	recovery  = flag.Duration("recovery", time.Minute, "sidecar: the time from a rebuild until hits are counted again")
 )
 

@@ -22,6 +22,9 @@ func (t *trial) measureVisits(coldTarget float64) {
 	t.withSidecar(func() {
 		replies := t.measureFirstVisits(visits, alone.rate(), coldTarget)
 		checkWhole(sample, replies, alone.replies)
+		if *brief {
+			return
+		}
 		t.measureRecovery()
 		t.measureFirstScreen()
 		t.measureRepeats(len(sample) / perScreen)
