@@ -23,6 +23,7 @@ type Config struct {
 	ClickhouseUser     string `group:"ClickHouse" help:"Overrides the URL's user."`
 	ClickhousePassword string `group:"ClickHouse" help:"Overrides the URL's password."`
 	ClickhouseDatabase string `group:"ClickHouse" help:"Overrides the URL's database."`
+	ClickhouseCluster  string `group:"ClickHouse" placeholder:"NAME" help:"The cluster of all servers that the URL, or the upstream, may reach. It is found by itself for a Replicated database."`
 
 	Peers         string `group:"Results" default:"cohort" enum:"cohort,tenant" help:"Whom a person is compared with: cohort or tenant."`
 	TenantScope   bool   `group:"Results" default:"true" help:"Filter rows by the caller's tenant."`
@@ -30,7 +31,7 @@ type Config struct {
 
 	RedisURL     string        `group:"Cache" placeholder:"URL" help:"Redis, or memory for this process only. Empty turns caching off."`
 	Cache        bool          `group:"Cache" default:"true" help:"false turns caching off. With an upstream, every request then passes through."`
-	TTL          time.Duration `group:"Cache" default:"1h" help:"How long superseded entries take up memory. 0 turns caching off."`
+	TTL          time.Duration `group:"Cache" default:"1h" help:"The greatest age of an entry, and how long a superseded one takes up memory. 0 turns caching off."`
 	MaxStaleness time.Duration `group:"Cache" default:"0s" help:"How old an epoch may be. 0: it is read after the request arrived."`
 	Memory       Bytes         `group:"Cache" default:"128MiB" help:"The size of the memory tier. 0 leaves only Redis, without populations."`
 

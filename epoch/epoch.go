@@ -4,6 +4,7 @@ package epoch
 
 import (
 	"encoding/binary"
+	"iter"
 	"slices"
 	"time"
 
@@ -23,6 +24,20 @@ type Read struct {
 	Relation Relation
 	// First and Last are the dates of the rows that matter. Zero dates mean all rows.
 	First, Last time.Time
+}
+
+// Spanning returns a read of the same relation that has the dates of both.
+func (r Read) Spanning(other Read) Read {
+	if r.Last.IsZero() || other.Last.IsZero() {
+		return Read{Relation: r.Relation}
+	}
+	if other.First.Before(r.First) {
+		r.First = other.First
+	}
+	if other.Last.After(r.Last) {
+		r.Last = other.Last
+	}
+	return r
 }
 
 // RelationsOf lists the relations of reads, each once.
@@ -53,8 +68,10 @@ func DigestOf(texts ...string) Digest {
 type Epoch struct {
 	// Uncacheable says why the content has no fingerprint; it is empty if it has one.
 	Uncacheable string `json:"-"`
-	// Tables holds the UUID of each table that the content comes from.
-	Tables map[Relation]string `json:"-"`
+	// Tables has each relation that the content comes from, with what a statement can check of it.
+	Tables map[Relation]Proof `json:"-"`
+	// Spread says that other servers have the relation too, or its rows.
+	Spread bool `json:"-"`
 	// Base fingerprints all that holds for every date: identity and DDL.
 	Base  Digest `json:"base"`
 	Parts []Part `json:"parts"`
@@ -76,6 +93,19 @@ type Part struct {
 	// First and Last are days since 1970. Both are zero where ClickHouse does not know, as for a patch.
 	First uint16 `json:"first"`
 	Last  uint16 `json:"last"`
+	// Mark is what a statement can work out for the part by itself.
+	Mark uint64 `json:"-"`
+	// Disputed says that some replicas have it and others do not. Its dates then have no epoch.
+	Disputed bool `json:"-"`
+}
+
+// ComesFrom reports whether a relation is e's own or lies under it. e may be nil.
+func (e *Epoch) ComesFrom(relation Relation) bool {
+	if e == nil {
+		return false
+	}
+	_, found := e.Tables[relation]
+	return found
 }
 
 func (p Part) liesOutside(first, last time.Time) bool {
@@ -105,7 +135,8 @@ func (s Sum) With(base Digest) Digest {
 
 // Sealed works out Whole, and returns e.
 func (e *Epoch) Sealed() *Epoch {
-	e.Whole = e.between(time.Time{}, time.Time{}).Digest
+	content, _ := e.contentOf(Read{})
+	e.Whole = content.Digest
 	return e
 }
 
@@ -115,28 +146,58 @@ type Content struct {
 	Rows   uint64 // at most
 }
 
-func (e *Epoch) between(first, last time.Time) Content {
-	narrowed := e.Dated && !last.IsZero()
-	var sum Sum
-	var rows uint64
-	for _, part := range e.Parts {
-		if narrowed && part.liesOutside(first, last) {
-			continue
+// narrows reports whether only some parts can hold a read's rows.
+func (e *Epoch) narrows(read Read) bool { return e.Dated && !read.Last.IsZero() }
+
+// partsOf yields the parts that can hold a read's rows.
+func (e *Epoch) partsOf(read Read) iter.Seq[Part] {
+	return func(yield func(Part) bool) {
+		narrowed := e.narrows(read)
+		for _, part := range e.Parts {
+			if narrowed && part.liesOutside(read.First, read.Last) {
+				continue
+			}
+			if !yield(part) {
+				return
+			}
 		}
-		sum.Add(part.Hash)
-		rows += part.Rows
 	}
-	return Content{Digest: sum.With(e.Base), Rows: rows}
+}
+
+// contentOf also reports whether all replicas agree on it.
+func (e *Epoch) contentOf(read Read) (content Content, agreed bool) {
+	var sum Sum
+	agreed = true
+	for part := range e.partsOf(read) {
+		sum.Add(part.Hash)
+		content.Rows += part.Rows
+		if part.Disputed {
+			sum.Add(part.Hash) // once more, so that this differs from the content on which they will agree
+			agreed = false
+		}
+	}
+	content.Digest = sum.With(e.Base)
+	return content, agreed
+}
+
+// Disputed reports whether the replicas differ in any part.
+func (e *Epoch) Disputed() bool {
+	_, agreed := e.contentOf(Read{})
+	return !agreed
 }
 
 // Snapshot holds an epoch for each relation. It never changes once built.
 type Snapshot map[Relation]*Epoch
 
-// Content fingerprints the rows of a read. It returns false if their relation has no epoch.
+// Content fingerprints the rows of a read. It returns false if they have no epoch.
 func (s Snapshot) Content(read Read) (Content, bool) {
 	e := s[read.Relation]
 	if e == nil || e.Uncacheable != "" {
 		return Content{}, false
 	}
-	return e.between(read.First, read.Last), true
+	content, agreed := e.contentOf(read)
+	if !agreed {
+		return Content{}, false
+	}
+	return content, true
 }

@@ -64,7 +64,7 @@ func (s *fakeSource) Fingerprint(ctx context.Context, _ []Relation) (Snapshot, e
 		<-ctx.Done()
 		return nil, context.Cause(ctx)
 	}
-	e := &Epoch{Base: DigestOf(s.version), Tables: map[Relation]string{observations: s.version}}
+	e := &Epoch{Base: DigestOf(s.version), Tables: map[Relation]Proof{observations: {UUID: s.version}}}
 	return Snapshot{observations: e.Sealed()}, nil
 }
 
@@ -78,12 +78,31 @@ func TestPinIsConfirmedUntilItsTableChanges(t *testing.T) {
 	source := &fakeSource{version: "1"}
 	pin, err := newTestReader(source).Present([]Relation{observations}, 0)(t.Context())
 	reads := []Read{{Relation: observations}}
-	if err != nil || pin.Table(observations).UUIDs[observations] != "1" || pin.Confirm(t.Context(), reads) != nil {
+	if err != nil || pin.Table(reads[0]).Proofs[observations].UUID != "1" || pin.Confirm(t.Context(), reads) != nil {
 		t.Fatalf("a fresh pin does not hold: %v", err)
 	}
 	source.version = "2"
 	if err := pin.Confirm(t.Context(), reads); !errors.Is(err, ErrMoved) {
 		t.Errorf("after a change: %v", err)
+	}
+	source.version = "1"
+	if err := pin.Confirm(t.Context(), reads); !errors.Is(err, ErrMoved) {
+		t.Errorf("after a change that was seen and undone: %v", err)
+	}
+}
+
+func TestDatesOnWhichReplicasDifferHaveNoEpoch(t *testing.T) {
+	late := part("late", 131, 140)
+	agreed := (&Epoch{Dated: true, Parts: []Part{part("a", 100, 130), late}}).Sealed()
+	late.Disputed = true
+	lagging := (&Epoch{Dated: true, Parts: []Part{part("a", 100, 130), late}}).Sealed()
+	for last, want := range map[int]bool{130: true, 131: false} {
+		if _, got := (Snapshot{observations: lagging}).Content(Read{observations, date(100), date(last)}); got != want {
+			t.Errorf("until day %d there is an epoch: %t", last, got)
+		}
+	}
+	if lagging.Whole == agreed.Whole {
+		t.Error("a reply of before would pass for one of after")
 	}
 }
 
@@ -130,10 +149,10 @@ func TestHoldNeverNamesATableOfThePresent(t *testing.T) {
 	clone := Relation{"holds", "clone"}
 	other := Relation{"db", "other"}
 	hold := &Hold{Clones: map[Relation]Relation{observations: clone}}
-	if hold.Table(observations).Relation != clone || hold.Lacks(observations) != "" {
+	if hold.Table(Read{Relation: observations}).Relation != clone || hold.Lacks(observations) != "" {
 		t.Error("a held table is not read from its clone")
 	}
-	if hold.Table(other).Relation == other || hold.Lacks(other) == "" {
+	if hold.Table(Read{Relation: other}).Relation == other || hold.Lacks(other) == "" {
 		t.Error("a table that is not held can be read")
 	}
 }

@@ -33,8 +33,8 @@ var (
 func (h *Hold) Epochs() Snapshot { return h.Held }
 
 // Table implements Pin. A relation that the hold lacks gets a name that no statement can read.
-func (h *Hold) Table(relation Relation) Table {
-	return Table{Relation: cmp.Or(h.Clones[relation], Relation{Name: "not held"})}
+func (h *Hold) Table(read Read) Table {
+	return Table{Relation: cmp.Or(h.Clones[read.Relation], Relation{Name: "not held"})}
 }
 
 // Confirm implements Pin. Clones do not change.

@@ -3,14 +3,16 @@ package epoch
 import (
 	"context"
 	"errors"
+	"slices"
+	"time"
 )
 
 // Pin is the version of the data that a request reads.
 type Pin interface {
 	// Epochs names that version. A relation that it lacks has no epoch.
 	Epochs() Snapshot
-	// Table says where to find a relation's rows.
-	Table(relation Relation) Table
+	// Table says where to find a read's rows.
+	Table(read Read) Table
 	// Confirm returns nil if rows that were read since the pin was taken belong
 	// to its epochs. It returns ErrMoved if they may not, and another error if it cannot tell.
 	Confirm(ctx context.Context, reads []Read) error
@@ -22,9 +24,28 @@ var ErrMoved = errors.New("a table changed while it was read")
 // Table is what a statement reads for a relation.
 type Table struct {
 	Relation Relation
-	// UUIDs holds those that the tables behind it must still have. A table that is swapped
-	// out and back looks unchanged before and after, so only the statement itself can tell.
-	UUIDs map[Relation]string
+	// Proofs is what the statement must find on the server that runs it. Readings before and after may have
+	// reached another server, and do not show a change that was undone in between.
+	Proofs map[Relation]Proof
+}
+
+// Proof is what a statement can check of one relation. The zero value checks nothing.
+type Proof struct {
+	// UUID is set for a relation that has no parts of its own.
+	UUID     string
+	HasParts bool
+	// Marks is the sum of those of the active parts that can hold rows from First to Last. Zero dates mean all parts.
+	Marks       uint64
+	First, Last time.Time
+}
+
+// ProofOfParts returns that of a table with these parts.
+func ProofOfParts(parts []Part) Proof {
+	proof := Proof{HasParts: true}
+	for _, part := range parts {
+		proof.Marks += part.Mark
+	}
+	return proof
 }
 
 // present pins the tables as one reading found them.
@@ -35,10 +56,18 @@ type present struct {
 
 func (p present) Epochs() Snapshot { return p.epochs }
 
-func (p present) Table(relation Relation) Table {
-	table := Table{Relation: relation}
-	if e := p.epochs[relation]; e != nil {
-		table.UUIDs = e.Tables
+func (p present) Table(read Read) Table {
+	table := Table{Relation: read.Relation}
+	if _, hasEpoch := p.epochs.Content(read); !hasEpoch {
+		return table
+	}
+	e := p.epochs[read.Relation]
+	table.Proofs = e.Tables
+	if e.narrows(read) && e.Tables[read.Relation].HasParts {
+		proof := ProofOfParts(slices.Collect(e.partsOf(read)))
+		proof.First = read.First
+		proof.Last = read.Last
+		table.Proofs = map[Relation]Proof{read.Relation: proof}
 	}
 	return table
 }
@@ -49,13 +78,18 @@ func (p present) Confirm(ctx context.Context, reads []Read) error {
 		return err
 	}
 	for _, read := range reads {
-		before, _ := p.epochs.Content(read)
+		before, hadEpoch := p.epochs.Content(read)
 		after, _ := now.Content(read)
-		if before.Digest != after.Digest {
+		if before.Digest != after.Digest || hadEpoch && cameBack(p.epochs[read.Relation], now[read.Relation]) {
 			return ErrMoved
 		}
 	}
 	return nil
+}
+
+// cameBack reports whether some reading between two equal ones has found other content.
+func cameBack(before, after *Epoch) bool {
+	return before.Whole == after.Whole && after.Since.After(before.Since)
 }
 
 // Unpinned reads whatever the tables hold, and has no epochs.
@@ -65,7 +99,7 @@ type Unpinned struct{}
 func (Unpinned) Epochs() Snapshot { return nil }
 
 // Table implements Pin.
-func (Unpinned) Table(relation Relation) Table { return Table{Relation: relation} }
+func (Unpinned) Table(read Read) Table { return Table{Relation: read.Relation} }
 
 // Confirm implements Pin. There is nothing that the rows could belong to.
 func (Unpinned) Confirm(context.Context, []Read) error { return ErrMoved }

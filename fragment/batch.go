@@ -238,10 +238,11 @@ func (e *Engine) confirm(ctx context.Context, j job, result *batchResult, comput
 		e.counts.discarded.WithLabelValues(string(bypassFor(doubt))).Inc()
 		return nil, doubt
 	}
+	expires := time.Now().Add(e.cache.TTL() + time.Second - 1) // a fragment keeps whole seconds
 	var entries []cache.Entry
 	for _, s := range computed {
 		if o := result.byKey[s.key]; s.key != "" && o.shareable() {
-			entries = append(entries, cache.Entry{Key: s.key, Value: o.fragment, Splittable: s.scope == everyone})
+			entries = append(entries, cache.Entry{Key: s.key, Value: o.fragment.expiringBy(expires), Splittable: s.scope == everyone})
 		}
 	}
 	return entries, nil

@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
+	"time"
 
-	"github.com/metricache/metricache/cache"
 	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/internal/flow"
 )
@@ -16,6 +15,8 @@ type Population struct {
 	Route *Route
 	// Key is where it is stored. It is empty if the population cannot be.
 	Key string
+	// Margin is how much life it must have left to need no building.
+	Margin time.Duration
 }
 
 // Locate keys the population that a route describes.
@@ -26,7 +27,7 @@ func (e *Engine) Locate(route *Route, pin epoch.Pin) Population {
 
 // Stored returns a population from memory, or nil.
 func (e *Engine) Stored(p Population) Fragment {
-	if stored := Fragment(e.cache.Get(p.Key)); stored.usable() {
+	if stored := Fragment(e.cache.Get(p.Key)); stored.lasts(0) {
 		return stored
 	}
 	return nil
@@ -36,7 +37,7 @@ func (e *Engine) Stored(p Population) Fragment {
 func (e *Engine) Evict(p Population) { e.cache.Delete(p.Key) }
 
 // Build makes sure that populations of one tenant are in memory: from Redis, from another replica's work
-// on them, or else from their origin. It computes those anew that are stored but about to expire.
+// on them, or else from their origin.
 func (e *Engine) Build(ctx context.Context, populations []Population, pin epoch.Pin) error {
 	defer e.registry.noteBuildEnded()
 	caller := Caller{Tenant: populations[0].Route.View.Tenant}
@@ -44,7 +45,7 @@ func (e *Engine) Build(ctx context.Context, populations []Population, pin epoch.
 	var slots []*slot
 	for _, p := range populations {
 		if !e.requests.Has(p.Key) {
-			slots = append(slots, &slot{route: p.Route, scope: everyone, key: p.Key})
+			slots = append(slots, &slot{route: p.Route, scope: everyone, key: p.Key, margin: p.Margin})
 			s.plan.reads = append(s.plan.reads, p.Route.Reads...)
 		}
 	}
@@ -53,11 +54,7 @@ func (e *Engine) Build(ctx context.Context, populations []Population, pin epoch.
 	if member.Own == nil {
 		return nil
 	}
-	freshness := reuse
-	if slices.ContainsFunc(populations, func(p Population) bool { return e.Stored(p) != nil }) {
-		freshness = recompute
-	}
-	j := newJob(s, caller, slots, freshness)
+	j := newJob(s, caller, slots, reuse)
 	j.batch.Purpose = ForLater
 	j.batch.Urgent = func() bool { return e.registry.Sought(populations[0].Route, populations[0].Key) }
 	go e.runBatch(member.Own, j)
@@ -69,17 +66,4 @@ func (e *Engine) Build(ctx context.Context, populations []Population, pin epoch.
 		err = cmp.Or(err, result.bySlot[slot].err)
 	}
 	return errors.Join(err, result.doubt)
-}
-
-// Renew stores populations again, so that they outlive the cache's TTL.
-func (e *Engine) Renew(populations []Population) {
-	var entries []cache.Entry
-	for _, p := range populations {
-		if stored := e.Stored(p); stored != nil {
-			entries = append(entries, cache.Entry{Key: p.Key, Value: stored, Splittable: true})
-		}
-	}
-	written := make(chan struct{})
-	e.cache.Store(entries, func() { close(written) })
-	<-written
 }

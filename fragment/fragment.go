@@ -45,7 +45,7 @@ func Rows(population table.Rows, wrapping Wrapping) Fragment {
 type Wrapping struct {
 	// Envelope is an Envelope as JSON.
 	Envelope []byte
-	// Expires, if set, ends the fragment's life before the cache's TTL does.
+	// Expires ends the fragment's life in every tier. An origin sets it only to end that before the TTL.
 	Expires time.Time
 }
 
@@ -54,7 +54,7 @@ func pack(kind kind, wrapping Wrapping, body []byte) Fragment {
 	if !wrapping.Expires.IsZero() {
 		expires = uint64(wrapping.Expires.Unix())
 	}
-	f := make([]byte, 0, 8+len(wrapping.Envelope)+len(body))
+	f := make([]byte, 0, 10+len(wrapping.Envelope)+len(body))
 	f = append(f, byte(kind))
 	f = binary.AppendUvarint(f, expires)
 	f = binary.AppendUvarint(f, uint64(len(wrapping.Envelope)))
@@ -98,13 +98,23 @@ func (f Fragment) open() content {
 	return c
 }
 
-// usable reports whether stored bytes are a fragment that has not expired.
-func (f Fragment) usable() bool {
+// lasts reports whether stored bytes are a fragment that has not expired, and will not for so long.
+func (f Fragment) lasts(margin time.Duration) bool {
 	c := f.open()
-	return c.kind != damaged && (c.Expires.IsZero() || time.Now().Before(c.Expires))
+	return c.kind != damaged && (c.Expires.IsZero() || time.Until(c.Expires) > margin)
 }
 
-// Expires is when the fragment's life ends early, or zero.
+// expiringBy returns a fragment whose life ends at some time, or before. That bounds
+// its age however often it is copied between tiers, and whatever an epoch has missed.
+func (f Fragment) expiringBy(latest time.Time) Fragment {
+	c := f.open()
+	if !c.Expires.IsZero() && c.Expires.Before(latest) {
+		return f
+	}
+	return pack(c.kind, Wrapping{Envelope: c.Envelope, Expires: latest}, c.body)
+}
+
+// Expires is when the fragment's life ends. It may be zero for one that is not stored.
 func (f Fragment) Expires() time.Time { return f.open().Expires }
 
 // Enveloped reports whether the fragment came with members that we could not have written ourselves.

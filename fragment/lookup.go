@@ -40,7 +40,7 @@ func (s *sheet) likelySlots(p *piece) []*slot {
 type tally struct{ hits, misses int }
 
 func (t *tally) fill(s *slot, stored Fragment) {
-	if stored.usable() {
+	if stored.lasts(s.margin) {
 		s.fragment = stored
 		t.hits++
 	} else {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/metricache/metricache/internal/table"
 )
@@ -51,6 +52,8 @@ type slot struct {
 	id    string // if the scope is oneEntity
 	key   string // empty if it cannot be cached
 	rows  uint64 // that building it would read, if it is a population
+	// margin is how much life a stored fragment must have left to fill it.
+	margin time.Duration
 
 	fragment Fragment
 	computed bool // while this asking waited, for it or for another

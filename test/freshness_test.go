@@ -40,9 +40,9 @@ func TestEveryChangeShowsInTheVeryNextRequest(t *testing.T) {
 			[]string{"ALTER TABLE " + table + " MODIFY COLUMN value DEFAULT 2"},
 		},
 		"TTL": {nil, []string{"ALTER TABLE " + table + " MODIFY TTL metric_date - INTERVAL 20 YEAR WHERE value > 3 SETTINGS mutations_sync = 1"}},
-		"replacing merge": {
-			append(recreate("ReplacingMergeTree"+layout), "SYSTEM STOP MERGES "+table, "INSERT INTO "+table+" "+bumped),
-			[]string{"SYSTEM START MERGES " + table, "OPTIMIZE TABLE " + table + " FINAL"},
+		"replacing insert": {
+			append(recreate("ReplacingMergeTree"+layout), "SYSTEM STOP MERGES "+table),
+			[]string{"INSERT INTO " + table + " " + bumped},
 		},
 		"cohorts": {nil, []string{"ALTER TABLE metric_entity_cohorts_current UPDATE cohort_id = 'all' WHERE 1 SETTINGS mutations_sync = 1"}},
 	} {
@@ -151,7 +151,7 @@ func TestEpochThatMovesDuringEveryFill(t *testing.T) {
 	})
 	// Person 1 is an old hit, and must not stand beside person 2's new row.
 	s.ask(bypass+"epoch_moved", commits(1, 2, rig.Period))
-	s.ask(miss, commits(5, 5, rig.Period))
+	s.ask(bypass+"epoch_moved", commits(5, 5, rig.Period))
 	w.eventually("both fills are discarded", func() bool { return s.count("metricache_discarded_fills_total", "epoch_moved") == 2 })
 	if writes := s.count("metricache_redis_duration_seconds_count", `"write"`); writes != 1 {
 		t.Errorf("%d writes, want only the first request's", writes)
@@ -160,7 +160,7 @@ func TestEpochThatMovesDuringEveryFill(t *testing.T) {
 
 func TestTableSwappedOutAndBackDuringAFill(t *testing.T) {
 	w := newWorld(t)
-	w.sql("CREATE TABLE other AS code_observations", insertCommits("other", 1, "2026-09-10", 12345))
+	w.sql("CREATE TABLE other AS code_observations") // it is empty, so a check that runs for each row would never run
 	front, flag := w.clickhouseFront()
 	s := w.serve(w.miniredis(), flag)
 	front.on(dataQuery, func(rw http.ResponseWriter, c call, next http.Handler) {

@@ -67,8 +67,8 @@ func (w *world) clickhouseFront() (*front, string) {
 
 // Texts that tell the calls at a front apart.
 const (
-	dataQuery   = "metric_date BETWEEN"
-	epochQuery  = "system.parts"
+	dataQuery   = "metric_date) BETWEEN"
+	epochQuery  = "total_rows"
 	resultsCall = "/v1/metric-results"
 	listingCall = "/v1/metric-definitions"
 )
@@ -170,7 +170,7 @@ func (l *link) relay(client net.Conn, target string) {
 				time.Sleep(time.Duration(l.delay.Load()))
 			}
 			if err != nil || l.cut.Load() {
-				_ = to.(*net.TCPConn).CloseWrite()
+				_ = to.(interface{ CloseWrite() error }).CloseWrite()
 				return
 			}
 			_, _ = to.Write(buffer[:n])

@@ -27,12 +27,20 @@ type laterInsight struct {
 }
 
 func newLaterInsight(t *testing.T, people int) *laterInsight {
-	w := newWorldOf(t, people, 75)
-	w.must(insight.Reshape(t.Context(), clickhouse, w.database, people))
+	return newWorldOf(t, people, 75).reshaped(people).withStandIn()
+}
+
+func (w *world) reshaped(people int) *world {
+	w.must(insight.Reshape(w.Context(), w.clickhouse(), w.database, people))
+	return w
+}
+
+func (w *world) withStandIn() *laterInsight {
+	t := w.T
 	gateway, err := rig.NewGateway(t.TempDir())
 	w.must(err)
 	t.Cleanup(gateway.Close)
-	options := insight.Options{ClickHouse: clickhouse, Database: w.database, Gateway: gateway, LogComment: w.database + ":"}
+	options := insight.Options{ClickHouse: w.clickhouse(), Database: w.database, Gateway: gateway, LogComment: w.database + ":"}
 	standIn, err := insight.Start(t.Context(), options)
 	w.must(err)
 	t.Cleanup(standIn.Close)

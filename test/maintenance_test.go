@@ -28,7 +28,7 @@ func TestPopulationInUseIsRebuiltInTheBackground(t *testing.T) {
 	s.ask(hit, commits(20, 21, rig.Period, rig.Peer))
 }
 
-func TestWindowsAreBuiltOnceForAllReplicasAndOutliveTheTTL(t *testing.T) {
+func TestWindowsAreBuiltOnceForAllReplicasAndAgainBeforeTheTTL(t *testing.T) {
 	t.Parallel()
 	w := &world{T: t, database: "windows", catalog: catalogFile}
 	// A zone in which it is about noon, so that no midnight falls into the test.
@@ -37,15 +37,18 @@ func TestWindowsAreBuiltOnceForAllReplicasAndOutliveTheTTL(t *testing.T) {
 	w.must(err)
 	w.must(sample.Load(t.Context(), clickhouse, w.database, 30, 20, time.Now()))
 	redis := w.redis()
-	flags := []string{redis.flag, "--ttl=6s", "--maintain=week", "--maintain-tenant=" + sample.Tenant, "--maintain-zone=" + zone}
+	flags := []string{redis.flag, "--ttl=20s", "--maintain=week", "--maintain-tenant=" + sample.Tenant, "--maintain-zone=" + zone}
 	a, b := w.serve(flags...), w.serve(flags...)
 	const populations = 17*2 + 1 // each metric's week and its twin, and the cohorts
 	a.awaitMaintained("ready", populations)
 	b.awaitMaintained("ready", populations)
-	w.must(redis.client.Set(t.Context(), "timer", 1, 7*time.Second).Err())
+	const statements = 5 * 2 // for two periods of three tables, the gauges and the counters
+	w.must(redis.client.Set(t.Context(), "timer", 1, 22*time.Second).Err())
 	w.eventually("the TTL has passed", func() bool { return redis.client.Exists(t.Context(), "timer").Val() == 0 })
-	if queries := w.queries("%observations"); queries != 5*2 {
-		t.Errorf("%d queries for two periods of three tables, the gauges and the counters", queries)
+	a.awaitMaintained("ready", populations)
+	b.awaitMaintained("ready", populations)
+	if queries := w.queries("%observations"); queries < 2*statements || queries >= 4*statements {
+		t.Errorf("%d queries, where building all once takes %d", queries, statements)
 	}
 	for _, s := range []*server{a, b, w.serve(redis.flag)} {
 		for _, period := range warm.Windows([]string{"week"}, time.Now().In(location)) {

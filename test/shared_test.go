@@ -7,6 +7,7 @@ package test
 
 import (
 	"bytes"
+	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
@@ -21,19 +22,24 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/metricache/metricache/internal/dev/embedded"
 	"github.com/metricache/metricache/internal/dev/rig"
 )
 
 const shared = "../../shared/"
 
-var loadInsight = sync.OnceValue(func() error {
-	return exec.Command(shared+"conformance/check", "load", "http://"+clickhouse.HTTP).Run()
-})
+func loadConformance(server *embedded.ClickHouse) error {
+	return exec.Command(shared+"conformance/check", "load", "http://"+server.HTTP).Run()
+}
+
+var loadInsight = sync.OnceValue(func() error { return loadConformance(clickhouse) })
 
 func (w *world) serveInsight(flags ...string) *server {
-	w.must(loadInsight())
+	if w.own == nil {
+		w.must(loadInsight())
+	}
 	return w.adopt(rig.Serve(w.Context(), binary, append([]string{
-		"--auth=header", "--tenant-metrics", patientWithRedis, "--clickhouse-url=clickhouse://" + clickhouse.Native + "/insight",
+		"--auth=header", "--tenant-metrics", patientWithRedis, "--clickhouse-url=clickhouse://" + w.clickhouse().Native + "/insight",
 		"--catalog=" + shared + "insight/registry.yaml", "--catalog=" + shared + "conformance/tenant-metrics.yaml",
 	}, flags...)...))
 }
@@ -46,19 +52,20 @@ func (s *server) conforms(peers string) {
 }
 
 func TestSharedConformance(t *testing.T) {
-	for protocol, url := range map[string]string{"native": "clickhouse://" + clickhouse.Native, "http": "http://" + clickhouse.HTTP} {
-		for _, peers := range []string{"cohort", "tenant"} {
-			for _, cache := range []string{"true", "false"} {
-				t.Run(protocol+" "+peers+" cache="+cache, func(t *testing.T) {
-					w := &world{T: t}
-					s := w.serveInsight(w.redis().flag, "--clickhouse-url="+url+"/insight", "--peers="+peers, "--cache="+cache)
-					s.conforms(peers)
-					if hits := s.count("metricache_request_duration_seconds_count", `"hit"`); (hits >= 19) != (cache == "true") {
-						t.Errorf("%d hits", hits)
-					}
-				})
+	native, overHTTP := "clickhouse://"+clickhouse.Native, "http://"+clickhouse.HTTP
+	// Each pair of a protocol, a kind of peers and a cache setting comes up.
+	for _, c := range []struct {
+		url, peers string
+		cache      bool
+	}{{native, "cohort", true}, {native, "tenant", false}, {overHTTP, "cohort", false}, {overHTTP, "tenant", true}} {
+		t.Run(fmt.Sprint(c.url[:4], " ", c.peers, " cache=", c.cache), func(t *testing.T) {
+			w := &world{T: t}
+			s := w.serveInsight(w.redis().flag, "--clickhouse-url="+c.url+"/insight", "--peers="+c.peers, fmt.Sprint("--cache=", c.cache))
+			s.conforms(c.peers)
+			if (s.hits() >= 19) != c.cache {
+				t.Errorf("%d hits", s.hits())
 			}
-		}
+		})
 	}
 }
 

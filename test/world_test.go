@@ -2,6 +2,7 @@ package test
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"net/http"
 	"os"
@@ -19,6 +20,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/metricache/metricache/internal/dev/child"
+	"github.com/metricache/metricache/internal/dev/embedded"
 	"github.com/metricache/metricache/internal/dev/rig"
 	"github.com/metricache/metricache/internal/dev/sample"
 	"github.com/metricache/metricache/internal/metric"
@@ -47,7 +49,10 @@ type world struct {
 	*testing.T
 	database, catalog string
 	uncached          *server
+	own               *embedded.ClickHouse // nil for the one that most tests share
 }
+
+func (w *world) clickhouse() *embedded.ClickHouse { return cmp.Or(w.own, clickhouse) }
 
 func newWorld(t *testing.T) *world { return newWorldOf(t, 60, 75) }
 
@@ -59,7 +64,7 @@ func newWorldOf(t *testing.T, people, days int) *world {
 
 // in returns the same world for a subtest.
 func (w *world) in(t *testing.T) *world {
-	return &world{T: t, database: w.database, catalog: w.catalog}
+	return &world{T: t, database: w.database, catalog: w.catalog, own: w.own}
 }
 
 func (w *world) must(err error) {
@@ -74,7 +79,7 @@ func (w *world) sql(statements ...string) (output string) {
 	w.Helper()
 	for _, statement := range statements {
 		var err error
-		output, err = clickhouse.Query(w.Context(), w.database, statement, "allow_deprecated_database_ordinary=1")
+		output, err = w.clickhouse().Query(w.Context(), w.database, statement, "allow_deprecated_database_ordinary=1")
 		w.must(err)
 	}
 	return output
@@ -121,7 +126,7 @@ const (
 )
 
 func (w *world) flags() []string {
-	return []string{"--auth=header", "--tenant-metrics", patientWithRedis, "--catalog=" + w.catalog, "--clickhouse-url=clickhouse://" + clickhouse.Native + "/" + w.database}
+	return []string{"--auth=header", "--tenant-metrics", patientWithRedis, "--catalog=" + w.catalog, "--clickhouse-url=clickhouse://" + w.clickhouse().Native + "/" + w.database}
 }
 
 // run runs a command to its end.

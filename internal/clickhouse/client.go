@@ -2,15 +2,9 @@
 package clickhouse
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"net/url"
-	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
@@ -21,79 +15,33 @@ import (
 // Options says how to reach ClickHouse. User, Password and Database override the URL's.
 type Options struct {
 	URL, User, Password, Database string
-	Connections                   int
-	QueryTimeout                  time.Duration
-	QueryMemory                   int
-	Log                           *slog.Logger
+	// Cluster names the servers that the URL may reach, where ClickHouse does not tell.
+	Cluster      string
+	Connections  int
+	QueryTimeout time.Duration
+	QueryMemory  int
+	Log          *slog.Logger
 }
-
-// Param is a server-side parameter, and Row the current row of a result.
-type (
-	Param = driver.NamedValue
-	Row   = driver.Rows
-)
 
 // Client runs bounded statements over the native or the HTTP protocol.
 type Client struct {
 	pool      *pool
+	clusters  *clusters
 	oneThread bool
 	unlogged  bool
+	final     bool
 	maxGroups int
 }
 
-// pool is what the clients of one Open share.
-type pool struct {
-	options Options
-	conn    driver.Conn
-	// fixedSettings is set once the user turns out not to be allowed to change any.
-	fixedSettings atomic.Bool
-	open          context.Context
-	close         context.CancelFunc
-	running       sync.RWMutex // read-locked by each statement
-}
-
-var errBadURL = errors.New("not a ClickHouse URL; write clickhouse://, http:// or " +
-	"https://[user:password@]host:port/database, with special characters in the password percent-encoded")
-
 // Open returns a Client without waiting for ClickHouse.
 func Open(o Options) (*Client, error) {
-	options, err := parseURL(o.URL)
+	p, err := openPool(o)
 	if err != nil {
 		return nil, err
 	}
-	o.User = cmp.Or(o.User, options.Auth.Username, "default")
-	o.Password = cmp.Or(o.Password, options.Auth.Password)
-	o.Database = cmp.Or(o.Database, options.Auth.Database, "default")
-	options.Auth = clickhouse.Auth{Database: o.Database, Username: o.User, Password: o.Password}
-	options.MaxOpenConns = o.Connections
-	options.MaxIdleConns = o.Connections
-	// Dialling a frozen server ignores the context, so only this ends it.
-	options.DialTimeout = cmp.Or(options.DialTimeout, 2*time.Second)
-	conn, err := clickhouse.Open(options)
-	if err != nil {
-		return nil, err
-	}
-	p := &pool{options: o, conn: conn}
-	p.open, p.close = context.WithCancel(context.Background())
-	return &Client{pool: p}, nil
-}
-
-// parseURL keeps the parsers' errors to itself, since they can quote the password.
-func parseURL(text string) (*clickhouse.Options, error) {
-	u, err := url.Parse(text)
-	if err != nil || !slices.Contains([]string{"clickhouse", "tcp", "http", "https"}, u.Scheme) {
-		return nil, errBadURL
-	}
-	if u.Scheme == "https" {
-		query := u.Query()
-		query.Set("secure", "true")
-		u.RawQuery = query.Encode()
-	}
-	options, err := clickhouse.ParseDSN(u.String())
-	if err != nil {
-		return nil, errBadURL
-	}
-	return options, nil
+	c := &Client{pool: p}
+	c.clusters = newClusters(c.OneThread().Unlogged())
+	return c, nil
 }
 
 // User is the one in force.
@@ -115,6 +63,13 @@ func (c Client) Unlogged() *Client {
 	return &c
 }
 
+// Final returns a Client whose queries read every table as if its parts were merged, under views and on shards too.
+// For a user who may not ask for that, see NeedFinal.
+func (c Client) Final() *Client {
+	c.final = true
+	return &c
+}
+
 // WithMaxGroups returns a Client whose queries end in ErrManyGroups past so many GROUP BY keys. Zero sets no bound.
 func (c Client) WithMaxGroups(groups int) *Client {
 	c.maxGroups = groups
@@ -123,51 +78,19 @@ func (c Client) WithMaxGroups(groups int) *Client {
 
 // Close cancels the statements that still run, so that none outlives us, and ends the connections.
 func (c *Client) Close() error {
-	c.pool.close()
-	c.pool.running.Lock()
-	defer c.pool.running.Unlock()
-	return c.pool.conn.Close()
-}
-
-// Query runs sql and calls each for every row. purpose goes into the query's log_comment.
-func (c *Client) Query(ctx context.Context, purpose, sql string, params []Param, each func(Row) error) error {
-	args := make([]any, len(params))
-	for i, param := range params {
-		args[i] = param
-	}
-	return c.run(ctx, purpose, reading, func(ctx context.Context) error {
-		rows, err := c.pool.conn.Query(ctx, sql, args...)
-		if err != nil {
-			return err
-		}
-		for err == nil && rows.Next() {
-			err = each(rows)
-		}
-		return cmp.Or(err, rows.Err(), rows.Close())
-	})
-}
-
-// Texts runs a query of one String column and returns its values.
-func (c *Client) Texts(ctx context.Context, purpose, sql string, params ...Param) ([]string, error) {
-	var texts []string
-	err := c.Query(ctx, purpose, sql, params, func(row Row) error {
-		var text string
-		err := row.Scan(&text)
-		texts = append(texts, text)
-		return err
-	})
-	return texts, err
+	c.clusters.close()
+	return c.pool.close()
 }
 
 // Exec runs a statement that changes something.
 func (c *Client) Exec(ctx context.Context, purpose, sql string) error {
-	return c.run(ctx, purpose, writing, func(ctx context.Context) error { return c.pool.conn.Exec(ctx, sql) })
+	return c.run(ctx, purpose, writing, func(ctx context.Context, conn driver.Conn) error { return conn.Exec(ctx, sql) })
 }
 
 // Insert adds one row to a table, and returns once every reader sees it.
 func (c *Client) Insert(ctx context.Context, purpose, table string, row ...any) error {
-	return c.run(ctx, purpose, writing, func(ctx context.Context) error {
-		batch, err := c.pool.conn.PrepareBatch(ctx, "INSERT INTO "+table)
+	return c.run(ctx, purpose, writing, func(ctx context.Context, conn driver.Conn) error {
+		batch, err := conn.PrepareBatch(ctx, "INSERT INTO "+table)
 		if err != nil {
 			return err
 		}
@@ -181,31 +104,44 @@ func (c *Client) Insert(ctx context.Context, purpose, table string, row ...any) 
 
 var tracer = otel.Tracer("metricache/clickhouse")
 
-// run bounds a statement by the timeout and by Close.
-func (c *Client) run(ctx context.Context, purpose string, access access, statement func(context.Context) error) error {
+// statement does its work on one of conn's connections.
+type statement func(ctx context.Context, conn driver.Conn) error
+
+// run bounds a statement by the timeout and by Close, and names its error.
+func (c *Client) run(ctx context.Context, purpose string, access access, s statement) error {
 	ctx, span := tracer.Start(ctx, "clickhouse "+purpose)
 	defer span.End()
-	ctx, stop := context.WithTimeoutCause(ctx, c.pool.options.QueryTimeout, ErrTimeout)
-	defer stop()
-	// The driver turns a deadline into a setting, which a readonly=1 user may not send. So it sees only the cancellation.
-	withoutDeadline, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancel()
-	defer context.AfterFunc(ctx, cancel)()
-	defer context.AfterFunc(c.pool.open, cancel)()
-	c.pool.running.RLock()
-	defer c.pool.running.RUnlock()
-
-	err := c.runWithSettings(withoutDeadline, purpose, access, statement)
+	err := c.pool.bounded(ctx, func(ctx context.Context) error { return c.runWithSettings(ctx, purpose, access, s) })
 	switch {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case hasCode(err, timeoutExceeded):
-		return ErrTimeout
 	case c.maxGroups > 0 && hasCode(err, tooManyRows):
 		return ErrManyGroups
 	}
 	span.RecordError(err)
 	return fmt.Errorf("query %s: %w", purpose, err)
+}
+
+// runWithSettings runs a statement under our settings. If one is refused, the user's profile
+// must have changed, so it reads that again and tries once more.
+func (c *Client) runWithSettings(ctx context.Context, purpose string, access access, s statement) error {
+	var notBefore time.Time
+	for {
+		p, err := c.pool.profileSince(ctx, notBefore)
+		if err != nil {
+			return err
+		}
+		settings, err := c.settings(p, purpose, access)
+		if err != nil {
+			return err
+		}
+		began := time.Now()
+		err = c.pool.attempt(clickhouse.Context(ctx, clickhouse.WithSettings(settings)), access, s)
+		if access == writing || !isRefusedSetting(err) || !notBefore.IsZero() {
+			return p.blame(err)
+		}
+		notBefore = began
+	}
 }

@@ -15,6 +15,7 @@ var (
 	viewTarget     = regexp.MustCompile("^CREATE MATERIALIZED VIEW [^(]*? TO `?([^.`]+)`?\\.`?([^`(]+?)`? \\(")
 	columnStart    = regexp.MustCompile("(?: \\(|, )`")
 	columnComputed = regexp.MustCompile("^([^`]+)` .*? (ALIAS|DEFAULT|MATERIALIZED) (.*)")
+	distributed    = regexp.MustCompile(`\) ENGINE = Distributed\('([^']*)', '([^']*)', '([^']*)'`)
 	functionCall   = regexp.MustCompile(`(\w+)\(`)
 )
 
@@ -32,6 +33,15 @@ func filledTable(view epoch.Relation, t *table) epoch.Relation {
 		return epoch.Relation{Database: match[1], Name: match[2]}
 	}
 	return epoch.Relation{Database: view.Database, Name: ".inner_id." + t.uuid}
+}
+
+// shardedOf returns where a Distributed table's rows are, or the zero value if its DDL does not say.
+func shardedOf(ddl string) place {
+	match := distributed.FindStringSubmatch(ddl)
+	if match == nil {
+		return place{}
+	}
+	return place{cluster: match[1], table: epoch.Relation{Database: match[2], Name: match[3]}}
 }
 
 // columnsOf returns the part of a table's DDL between its name and its engine.

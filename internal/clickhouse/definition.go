@@ -13,50 +13,63 @@ import (
 	"github.com/metricache/metricache/internal/clickhouse/quote"
 )
 
-// definition is what a relation's DDL says about where its content comes from.
+// definition is what a relation's DDL and row policies say about where its content comes from.
 type definition struct {
-	ddl         string
-	view, dated bool
-	reads       []epoch.Relation // if it is a view
-	problem     string           // why it has no epoch
-	expires     time.Time        // set if the problem may pass without a change to the DDL
+	of              epoch.Digest // the identity that was analysed
+	hasParts, dated bool
+	reads           []epoch.Relation // if it is a view
+	problem         string           // why it has no epoch
+	// passing says that the problem may end without a change to the DDL. It is then analysed again after rest.
+	passing bool
+	rest    time.Duration
+	expires time.Time
 }
 
 const (
 	// Analysing a view runs its scalar subqueries, which must not hold up other relations' epochs.
-	analysisTime  = epoch.ReadTimeout / 2
-	analysisRetry = 30 * time.Second
+	analysisTime = epoch.ReadTimeout / 2
+	// A passing problem is looked at again after this long at first, and twice as long each time up to analysisRetry.
+	firstAnalysisRetry = time.Second
+	analysisRetry      = 30 * time.Second
 )
 
-// updateDefinition analyses a relation if its DDL is new.
-func (f *Fingerprinter) updateDefinition(ctx context.Context, relation epoch.Relation, t *table) {
-	old := f.definitions[relation]
-	expired := !old.expires.IsZero() && time.Now().After(old.expires)
-	if t.engine == "" || old.ddl == t.ddl && !expired {
+// updateDefinition analyses a relation on some servers if it is new.
+func (f *Fingerprinter) updateDefinition(ctx context.Context, on *servers, relation epoch.Relation, t *table) {
+	at := place{on.cluster, relation}
+	old := f.definitions[at]
+	expired := old.passing && time.Now().After(old.expires)
+	if t.engine == "" || old.of == t.identity() && !expired {
 		return
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, analysisTime, errors.New("it took too long"))
 	defer cancel()
-	d := definition{ddl: t.ddl}
+	var d definition
 	switch {
 	case t.engine == "View":
 		d = f.defineView(ctx, relation, t.ddl)
 	case t.engine == "MaterializedView":
-		d.view = true
 		d.reads = []epoch.Relation{filledTable(relation, t)}
-	case strings.HasSuffix(t.engine, "MergeTree"):
-		d = f.defineTable(ctx, relation, t.ddl)
+	case t.engine == "Distributed":
+		d = f.defineDistributed(ctx, t.ddl)
+	case hasParts(t.engine):
+		d = f.defineTable(ctx, on, relation, t.ddl)
 	default:
 		d.problem = "its engine, " + t.engine + ", has no parts to fingerprint"
 	}
-	f.definitions[relation] = d
+	f.judgeFilters(ctx, &d, t.filters)
+	d.of = t.identity()
+	if d.passing {
+		d.rest = min(max(firstAnalysisRetry, 2*old.rest), analysisRetry)
+		d.expires = time.Now().Add(d.rest)
+	}
+	f.definitions[at] = d
 }
 
 // judge notes a function whose result can change, or the failure to look for one. subject starts the sentence.
 func (d *definition) judge(subject, changingFunction string, err error) {
 	if err != nil {
 		d.problem = fmt.Sprintf("%s cannot be analysed: %.200s", subject, err)
-		d.expires = time.Now().Add(analysisRetry)
+		d.passing = true
 	} else if changingFunction != "" {
 		d.problem = fmt.Sprintf("%s calls %s, whose result can change while no table does", subject, changingFunction)
 	}
@@ -66,26 +79,42 @@ const partLackingColumnSQL = `SELECT name FROM system.parts_columns
 WHERE active AND NOT startsWith(name, 'patch-') AND database = %s AND table = %s
 GROUP BY name HAVING countIf(column = %s) = 0 LIMIT 1`
 
+const computedSubject = "it has a column, computed on reading, that"
+
 // defineTable looks for a function that reading the table's columns can call: that of
 // an ALIAS, or that of a default for a column that was added after some part was written.
-func (f *Fingerprinter) defineTable(ctx context.Context, table epoch.Relation, ddl string) definition {
-	const subject = "it has a column, computed on reading, that"
-	d := definition{ddl: ddl, dated: isDated(ddl)}
+func (f *Fingerprinter) defineTable(ctx context.Context, on *servers, table epoch.Relation, ddl string) definition {
+	d := definition{hasParts: true, dated: isDated(ddl)}
 	for _, column := range computedColumns(ddl) {
 		changing, err := f.client.ChangingFunction(ctx, column.functions)
 		if changing == "" && err == nil {
 			continue
 		}
 		if column.alias {
-			d.judge(subject, changing, err)
+			d.judge(computedSubject, changing, err)
 			return d
 		}
 		sql := fmt.Sprintf(partLackingColumnSQL, quote.Text(table.Database), quote.Text(table.Name), quote.Text(column.name))
-		lacking, partsErr := f.client.Texts(ctx, "views", sql)
-		if len(lacking) > 0 || partsErr != nil {
-			d.judge(subject, changing, errors.Join(err, partsErr))
-			d.expires = time.Now().Add(analysisRetry) // a merge writes the column out
+		lacking, partsErr := collectEach(ctx, f.client, on, Query{Purpose: "views", SQL: sql}, func(part *string) Row { return Row{part} })
+		if len(slices.Concat(lacking...)) > 0 || partsErr != nil {
+			d.judge(computedSubject, changing, errors.Join(err, partsErr))
+			d.passing = true // a merge writes the column out
 			return d
+		}
+	}
+	return d
+}
+
+// defineDistributed judges the table itself. Those of its shards have definitions of their own.
+func (f *Fingerprinter) defineDistributed(ctx context.Context, ddl string) definition {
+	var d definition
+	if shardedOf(ddl).table.Database == "" {
+		d.problem = "it is a Distributed table that does not name its shards' database"
+	}
+	for _, column := range computedColumns(ddl) {
+		if column.alias {
+			changing, err := f.client.ChangingFunction(ctx, column.functions)
+			d.judge(computedSubject, changing, err)
 		}
 	}
 	return d
@@ -100,7 +129,7 @@ var (
 // defineView finds the relations that a view reads and the functions that it calls.
 func (f *Fingerprinter) defineView(ctx context.Context, view epoch.Relation, ddl string) definition {
 	const subject = "it is a view that"
-	d := definition{ddl: ddl, view: true}
+	var d definition
 	tree, err := f.queryTree(ctx, view, ddl)
 	if names := captures(tableFunctionNodes, tree); len(names) > 0 {
 		err = errors.New("it reads the table function " + names[0])
@@ -120,25 +149,32 @@ func (f *Fingerprinter) defineView(ctx context.Context, view epoch.Relation, ddl
 	return d
 }
 
-const viewTextSQL = `SELECT arrayJoin([create_table_query, as_select]) FROM system.tables WHERE database = %s AND name = %s`
+const viewTextSQL = `SELECT create_table_query, as_select FROM system.tables WHERE database = %s AND name = %s`
+
+type viewText struct{ ddl, selection string }
+
+// ownSettings matches those that let a view show other rows than its tables' parts hold.
+var ownSettings = regexp.MustCompile(`\b(apply_mutations_on_fly|use_query_cache|skip_unavailable_shards)\b`)
 
 // queryTree returns ClickHouse's analysis of the view that has this DDL.
 func (f *Fingerprinter) queryTree(ctx context.Context, view epoch.Relation, ddl string) (string, error) {
-	texts, err := f.client.Texts(ctx, "views", fmt.Sprintf(viewTextSQL, quote.Text(view.Database), quote.Text(view.Name)))
+	if name := ownSettings.FindString(ddl); name != "" {
+		return "", errors.New("it sets " + name)
+	}
+	q := Query{Purpose: "views", SQL: fmt.Sprintf(viewTextSQL, quote.Text(view.Database), quote.Text(view.Name))}
+	texts, err := collect(ctx, f.client, q, func(v *viewText) Row { return Row{&v.ddl, &v.selection} })
 	if err != nil {
 		return "", err
 	}
-	if len(texts) != 2 || texts[0] != ddl || strings.Contains(ddl, "apply_mutations_on_fly") {
-		return "", errors.New("it is being changed, or sets apply_mutations_on_fly")
+	if len(texts) != 1 || texts[0].ddl != ddl {
+		return "", errors.New("it is being changed")
 	}
+	selection := texts[0].selection
 	// The tree as written has every call; the resolved one has the tables. Later passes would drop some of both.
-	var tree []string
-	for _, passes := range []string{"run_passes = 0", "passes = 1"} {
-		lines, err := f.client.Texts(ctx, "views", "EXPLAIN QUERY TREE "+passes+" "+texts[1])
-		if err != nil {
-			return "", err
-		}
-		tree = append(tree, lines...)
+	written, err := f.client.Explain(ctx, "views", "EXPLAIN QUERY TREE run_passes = 0 "+selection)
+	if err != nil {
+		return "", err
 	}
-	return strings.Join(tree, "\n") + "\n", nil
+	resolved, err := f.client.Explain(ctx, "views", "EXPLAIN QUERY TREE passes = 1 "+selection)
+	return written + resolved, err
 }

@@ -2,14 +2,18 @@ package clickhouse
 
 import (
 	"errors"
+	"io"
+	"net"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 )
 
 // ClickHouse's error codes.
 const (
+	illegalType          = 43
 	unknownIdentifier    = 47
 	unknownTable         = 60
 	unknownDatabase      = 81
@@ -29,6 +33,11 @@ const (
 	authenticationFailed = 516
 )
 
+// limitCodes are those of a statement that has passed one of the limits that a profile can set.
+var limitCodes = []int32{
+	tooManyRows, timeoutExceeded, 160, 161, 162, 165, 166, 167, 168, 191, 202, memoryExceeded, tooManyBytes, tooManyRowsOrBytes, 565,
+}
+
 var (
 	// ErrTimeout says that a query ran past Options.QueryTimeout.
 	ErrTimeout = errors.New("the query ran past its time limit")
@@ -41,6 +50,21 @@ func hasCode(err error, codes ...int32) bool {
 	return ok && slices.Contains(codes, exception.Code)
 }
 
+// isFromServer reports whether ClickHouse was reached, and has refused a statement or left its result out.
+func isFromServer(err error) bool {
+	_, isException := errors.AsType[*clickhouse.Exception](err)
+	_, isProfiles := errors.AsType[*ProfileError](err)
+	return isException || isProfiles || errors.Is(err, errCut)
+}
+
+// isDeadConnection reports whether a connection ended, or had ended, before a result did.
+func isDeadConnection(err error) bool {
+	ends := []error{io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET, syscall.EPIPE, net.ErrClosed, clickhouse.ErrConnectionClosed, errCut}
+	return slices.ContainsFunc(ends, func(end error) bool { return errors.Is(err, end) })
+}
+
+func isRefusedSetting(err error) bool { return hasCode(err, readOnly, settingConstrained) }
+
 // IsMissing reports whether a table or its database does not exist.
 func IsMissing(err error) bool { return hasCode(err, unknownTable, unknownDatabase) }
 
@@ -50,6 +74,11 @@ func IsMissingDatabase(err error) bool { return hasCode(err, unknownDatabase) }
 // IsMissingColumn reports whether a table lacks the named column.
 func IsMissingColumn(err error, column string) bool {
 	return hasCode(err, unknownIdentifier) && strings.Contains(err.Error(), "`"+column+"`")
+}
+
+// IsBadArgument reports whether a function was given a type that it does not take.
+func IsBadArgument(err error, function string) bool {
+	return hasCode(err, illegalType) && strings.Contains(err.Error(), "function "+function)
 }
 
 // IsBadLogin reports whether the user or the password is wrong.

@@ -13,13 +13,14 @@ import (
 
 // QueryLogColumns are those of system.query_log that we read. None of them holds a query's text.
 const QueryLogColumns = "type, event_date, event_time, event_time_microseconds, log_comment, tables, " +
-	"used_functions, used_aggregate_functions, used_table_functions, used_dictionaries"
+	"used_functions, used_aggregate_functions, used_table_functions, used_dictionaries, query_cache_usage"
 
 // All other queries make one group with an empty comment, since they too show how far the log has been written.
 const queryLogSQL = `WITH startsWith(log_comment, %[1]s) AS tagged
 SELECT if(tagged, toString(log_comment), '') AS comment,
   toUnixTimestamp64Micro(max(event_time_microseconds)),
-  countIf(type = 'QueryFinish') > 0,
+  toBool(countIf(type = 'QueryFinish') > 0),
+  toBool(countIf(toString(query_cache_usage) IN ('Read', 'Write')) > 0),
   groupUniqArrayArrayIf(CAST(tables AS Array(String)), tagged),
   groupUniqArrayArrayIf(CAST(arrayConcat(used_functions, used_aggregate_functions) AS Array(String)), tagged),
   groupUniqArrayArrayIf(CAST(used_table_functions AS Array(String)), tagged),
@@ -28,7 +29,19 @@ FROM system.query_log
 WHERE event_date >= toDate(now() - %[2]d) AND event_time >= now() - %[2]d
 GROUP BY comment`
 
-// QueryLog reads what another program's queries have read. It tells them by the start of their log_comment.
+// loggedRow is a row of queryLogSQL.
+type loggedRow struct {
+	comment                                         string
+	latest                                          int64 // in Unix microseconds
+	finished, cached                                bool
+	tables, functions, tableFunctions, dictionaries []string
+}
+
+func (r *loggedRow) fields() Row {
+	return Row{&r.comment, &r.latest, &r.finished, &r.cached, &r.tables, &r.functions, &r.tableFunctions, &r.dictionaries}
+}
+
+// QueryLog reads what another program's queries have read, on every replica. It tells them by the start of their log_comment.
 type QueryLog struct {
 	client *Client
 	prefix string
@@ -36,6 +49,7 @@ type QueryLog struct {
 	vouched map[string]bool
 	// existing has the relations that were found to exist when the log named them.
 	existing map[epoch.Relation]bool
+	progress logProgress
 }
 
 // NewQueryLog returns a QueryLog, which is not safe for concurrent use. prefix must not be empty.
@@ -43,64 +57,71 @@ func NewQueryLog(client *Client, prefix string) *QueryLog {
 	return &QueryLog{client: client.OneThread(), prefix: prefix, vouched: map[string]bool{}, existing: map[epoch.Relation]bool{}}
 }
 
-// LogReading is the queries of some span of time. Its times are by ClickHouse's clock.
+// LogReading is the queries of some span of time.
 type LogReading struct {
-	// Began is when the reading did. The reading is itself logged, so Through passes this at the next flush.
-	Began time.Time
-	// Through is how far the log has been written: a query that ended before is in it.
-	Through time.Time
-	Queries []LoggedQueries
+	// Complete is a time, by our clock, before which every query that ended is in the log. It is zero if there is no news of that.
+	Complete time.Time
+	Queries  []LoggedQueries
 }
 
-// LoggedQueries is all queries with one comment.
+// LoggedQueries is all queries with one comment on one server.
 type LoggedQueries struct {
 	Comment   string // without the prefix
 	Finished  bool   // at least one of them succeeded, and Relations has all that they read
 	Relations []epoch.Relation
 	// Problem says what they depend on that has no epoch, if anything.
-	Problem string
+	Problem   string
+	functions []string
 }
 
 // Read returns the queries of the last so long.
 func (l *QueryLog) Read(ctx context.Context, last time.Duration) (LogReading, error) {
-	var reading LogReading
-	var micros int64
-	err := l.client.Query(ctx, "query log", "SELECT toUnixTimestamp64Micro(now64(6))", nil, func(row Row) error { return row.Scan(&micros) })
+	replicas, err := l.client.clusters.replicasOf(ctx, l.client.Database(), "")
 	if err != nil {
-		return reading, err
+		return LogReading{}, err
 	}
-	reading.Began = time.UnixMicro(micros)
+	began := time.Now()
+	clocks, err := collectEach(ctx, l.client, replicas, Query{Purpose: "query log", SQL: clockSQL}, func(now *int64) Row { return Row{now} })
+	if err != nil {
+		return LogReading{}, err
+	}
+	l.progress.noteReading(replicas, began, slices.Concat(clocks...))
 
-	var functions [][]string
-	sql := fmt.Sprintf(queryLogSQL, quote.Text(l.prefix), int(last.Seconds())+2)
-	err = l.client.Query(ctx, "query log", sql, nil, func(row Row) error {
-		var comment string
-		var finished uint8
-		var tables, called, tableFunctions, dictionaries []string
-		if err := row.Scan(&comment, &micros, &finished, &tables, &called, &tableFunctions, &dictionaries); err != nil {
-			return err
-		}
-		if latest := time.UnixMicro(micros); latest.After(reading.Through) {
-			reading.Through = latest
-		}
-		if comment != "" {
-			functions = append(functions, called)
-			reading.Queries = append(reading.Queries, LoggedQueries{
-				Comment: strings.TrimPrefix(comment, l.prefix), Finished: finished != 0,
-				Relations: relationsNamed(tables), Problem: problemWith(tableFunctions, dictionaries),
-			})
-		}
-		return nil
-	})
+	q := Query{Purpose: "query log", SQL: fmt.Sprintf(queryLogSQL, quote.Text(l.prefix), int(last.Seconds())+2)}
+	logs, err := collectEach(ctx, l.client, replicas, q, (*loggedRow).fields)
 	if err != nil {
-		return reading, err
+		return LogReading{}, err
 	}
-	for i := range reading.Queries {
-		if err := l.dropVanished(ctx, &reading.Queries[i]); err != nil {
-			return reading, err
+	var queries []LoggedQueries
+	written := make([]int64, len(logs))
+	for server, rows := range logs {
+		for _, row := range rows {
+			written[server] = max(written[server], row.latest)
+			if row.comment != "" {
+				queries = append(queries, l.queriesOf(row))
+			}
 		}
 	}
-	return reading, l.judgeFunctions(ctx, reading.Queries, functions)
+	for i := range queries {
+		if err := l.dropVanished(ctx, &queries[i]); err != nil {
+			return LogReading{}, err
+		}
+	}
+	if err := l.judgeFunctions(ctx, queries); err != nil {
+		return LogReading{}, err
+	}
+	return LogReading{Complete: l.progress.completeUntil(written), Queries: queries}, nil
+}
+
+func (l *QueryLog) queriesOf(row loggedRow) LoggedQueries {
+	queries := LoggedQueries{
+		Comment: strings.TrimPrefix(row.comment, l.prefix), Finished: row.finished, functions: row.functions,
+		Relations: relationsNamed(row.tables), Problem: problemWith(row.tableFunctions, row.dictionaries),
+	}
+	if row.cached {
+		queries.Problem = "its query uses ClickHouse's query cache (use_query_cache), whose rows can be older than their tables"
+	}
+	return queries
 }
 
 // dropVanished takes out the relations that no longer exist, since those will never have an epoch. A query that
@@ -128,8 +149,8 @@ func (l *QueryLog) exists(ctx context.Context, relation epoch.Relation) (bool, e
 		return true, nil
 	}
 	var found uint8
-	sql := "EXISTS TABLE " + quote.Name(relation.Database) + "." + quote.Name(relation.Name)
-	err := l.client.Query(ctx, "query log", sql, nil, func(row Row) error { return row.Scan(&found) })
+	q := Query{SQL: "EXISTS TABLE " + quote.Table(relation.Database, relation.Name)}
+	err := l.client.run(ctx, "query log", reading, readBlock(q, Row{&found}, func() error { return nil }))
 	if IsDenied(err) {
 		return true, nil
 	}
@@ -140,8 +161,11 @@ func (l *QueryLog) exists(ctx context.Context, relation epoch.Relation) (bool, e
 }
 
 // judgeFunctions notes a problem for the queries that call a function whose result can change.
-func (l *QueryLog) judgeFunctions(ctx context.Context, queries []LoggedQueries, functions [][]string) error {
-	called := slices.Concat(functions...)
+func (l *QueryLog) judgeFunctions(ctx context.Context, queries []LoggedQueries) error {
+	var called []string
+	for _, q := range queries {
+		called = append(called, q.functions...)
+	}
 	if !slices.ContainsFunc(called, func(name string) bool { return !l.vouched[name] }) {
 		return nil
 	}
@@ -153,7 +177,7 @@ func (l *QueryLog) judgeFunctions(ctx context.Context, queries []LoggedQueries, 
 		l.vouched[name] = changingAmong([]string{name}, flagged) == ""
 	}
 	for i := range queries {
-		if name := changingAmong(functions[i], flagged); name != "" {
+		if name := changingAmong(queries[i].functions, flagged); name != "" {
 			queries[i].Problem = "its query calls " + name + ", whose result can change while no table does"
 		}
 	}

@@ -2,8 +2,10 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/metricache/metricache/epoch"
@@ -24,12 +26,17 @@ func (d *doctor) checkClickHouse(ctx context.Context) {
 	cohorts := epoch.Relation(d.stack.Warehouse.Compiler().Cohorts())
 	epochs, err := d.stack.Epochs.Read(ctx, append(slices.Clone(relations), cohorts))
 	if err != nil {
-		d.fail("epochs", err.Error(), "use ClickHouse 25.7 or later, and a user whose profile leaves use_query_cache off")
+		d.fail("epochs", err.Error(), "use ClickHouse "+clickhouse.OldestRelease+" or later")
 		return
 	}
 	if epochs[cohorts].Uncacheable == clickhouse.NoPartsGrant {
 		d.fail("grants", clickhouse.NoPartsGrant+", so nothing is cached",
 			fmt.Sprintf("GRANT SELECT ON system.parts TO %[1]s; GRANT SELECT ON system.tables TO %[1]s;", d.user()))
+	}
+	d.checkReplicas(ctx)
+	if !d.stack.ClickHouse.SeesPolicies(ctx) {
+		d.warn("row policies", "the user may not read them, so a new one takes a moment to show, and its table is then not cached",
+			d.stack.ClickHouse.PoliciesGrant())
 	}
 	unreadable := map[epoch.Relation]bool{}
 	for _, relation := range relations {
@@ -49,7 +56,11 @@ func (d *doctor) user() string { return quote.Name(d.stack.ClickHouse.User()) }
 func (d *doctor) connects(ctx context.Context) bool {
 	client := d.stack.ClickHouse
 	version, err := client.Texts(ctx, "doctor", "SELECT version()")
+	profile, isProfiles := errors.AsType[*clickhouse.ProfileError](err)
 	switch {
+	case isProfiles:
+		d.fail("ClickHouse", profile.Text+", so nothing is cached and our own SQL is refused",
+			"take that out of the profile, or let the user change it: readonly = 2, and no constraint on it")
 	case clickhouse.IsBadLogin(err):
 		d.fail("ClickHouse", "the password is wrong, or there is no user "+client.User(),
 			"set --clickhouse-user and --clickhouse-password")
@@ -59,10 +70,22 @@ func (d *doctor) connects(ctx context.Context) bool {
 	case err != nil:
 		d.fail("ClickHouse", "it is unreachable: "+err.Error(),
 			"check --clickhouse-url: clickhouse:// takes the native port (9000), http:// the HTTP port (8123)")
+	case clickhouse.IsTooOld(version[0]):
+		d.fail("ClickHouse", fmt.Sprintf("version %s is older than %s, the oldest that works", version[0], clickhouse.OldestRelease),
+			"upgrade ClickHouse")
 	default:
-		d.ok("ClickHouse", fmt.Sprintf("version %s, as user %s", version[0], client.User()))
+		d.ok("ClickHouse", fmt.Sprintf("version %s, as user %s; %s is the oldest that works", version[0], client.User(), clickhouse.OldestRelease))
 	}
 	return err == nil
+}
+
+const fixCluster = "docs/clickhouse.md says what replicas and shards need"
+
+func (d *doctor) checkReplicas(ctx context.Context) {
+	cluster, addresses, err := d.stack.ClickHouse.Replicas(ctx)
+	if d.passes("replicas", err, fixCluster) && cluster != "" {
+		d.ok("replicas", fmt.Sprintf("cluster %s has %s; a table is cached while they agree on it", cluster, strings.Join(addresses, ", ")))
+	}
 }
 
 // checkSources tries the SQL of each metric, and reports the first failure of each source.

@@ -68,9 +68,14 @@ func (d *doctor) checkEpoch(relation epoch.Relation, e *epoch.Epoch) {
 	name := relation.String()
 	switch {
 	case e.Uncacheable == clickhouse.NoPartsGrant: // that is reported once for all
+	case e.Uncacheable != "" && e.Spread:
+		d.fail(name, "it is computed on every request: "+e.Uncacheable, fixCluster)
 	case e.Uncacheable != "":
 		d.fail(name, "it is computed on every request: "+e.Uncacheable,
-			"store its rows in a MergeTree table of an Atomic database, as dbt's materialized='table' does")
+			"store its rows in a MergeTree table of an Atomic database, as dbt's materialized='table' does; docs/guarantees.md says what is cached")
+	case e.Disputed():
+		d.warn(name, "its replicas hold different parts right now, and it is computed until they agree",
+			"if that lasts, look at system.replication_queue")
 	case len(under) > 0:
 		d.ok(name, "it is a view, cached by the epochs of "+strings.Join(under, ", "))
 	default:

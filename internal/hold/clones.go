@@ -18,7 +18,7 @@ const (
 	cloneComment = "metricache drops this clone when no read hold needs it"
 
 	engineSQL = `SELECT engine_full FROM system.tables WHERE database = %s AND name = %s AND engine LIKE '%%MergeTree'`
-	cloneSQL  = `CREATE TABLE %s CLONE AS %s ENGINE = MergeTree SETTINGS %s COMMENT %s`
+	cloneSQL  = `CREATE TABLE %s CLONE AS %s ENGINE = %s SETTINGS %s COMMENT %s`
 	// A clone never merges, so neither a TTL nor a replacing engine can change its rows.
 	neverMerge = "max_bytes_to_merge_at_max_space_in_pool = 0, max_number_of_merges_with_ttl_in_pool = 0"
 )
@@ -37,7 +37,7 @@ func (k *Keeper) clone(ctx context.Context, relation epoch.Relation, before *epo
 		settings = own + ", " + neverMerge
 	}
 	source := quote.Table(relation.Database, relation.Name)
-	err = k.client.Exec(ctx, "holds", fmt.Sprintf(cloneSQL, k.qualified(name), source, settings, quote.Text(cloneComment)))
+	err = k.client.Exec(ctx, "holds", fmt.Sprintf(cloneSQL, k.qualified(name), source, unreplicated(engines[0]), settings, quote.Text(cloneComment)))
 	if clickhouse.IsUnsupported(err) {
 		k.options.Log.Warn("a table cannot be held", "relation", relation.String(), "error", err)
 		return table{Relation: relation, Problem: "ClickHouse cannot clone it as it is now"}, nil
@@ -45,12 +45,23 @@ func (k *Keeper) clone(ctx context.Context, relation epoch.Relation, before *epo
 	if err != nil {
 		return table{}, err
 	}
-	showsMore, err := k.showsMore(ctx, k.qualified(name), source)
+	showsMore, err := k.showsMore(ctx, k.qualified(name), relation)
 	if showsMore || err != nil {
-		return table{Relation: relation, Problem: "a row policy or a setting may hide rows that its clone would show"}, err
+		return table{Relation: relation, Problem: "a row policy may hide rows that its clone would show"}, err
 	}
 	held, err := k.epochOfClone(ctx, name, before)
 	return table{Relation: relation, Clone: name, Epoch: held}, err
+}
+
+var engineCall = regexp.MustCompile(`^(?:Replicated|Shared)?(\w*MergeTree)(?:\((?:'[^']*', '[^']*'(?:, )?)?(.*?)\))? (?:PARTITION BY|PRIMARY KEY|ORDER BY) `)
+
+// unreplicated returns a table's engine for its clone, which FINAL must read in the same way.
+func unreplicated(engine string) string {
+	match := engineCall.FindStringSubmatch(engine)
+	if match == nil {
+		return "MergeTree"
+	}
+	return match[1] + "(" + match[2] + ")"
 }
 
 // epochOfClone returns before if the clone has exactly those files, and otherwise an epoch that nothing else has.
@@ -70,18 +81,15 @@ func (k *Keeper) epochOfClone(ctx context.Context, name string, before *epoch.Ep
 	return unique.Sealed(), nil
 }
 
-var hidesRows = regexp.MustCompile(`(?i)filter|final`)
-
-// showsMore reports whether a clone could show rows that its source hides, since
-// neither a row policy nor FINAL follows a table to its clone. A plan shows both
-// with no further grant, and unlike a count it is not fooled by writes meanwhile.
-func (k *Keeper) showsMore(ctx context.Context, clone, source string) (bool, error) {
-	steps, err := k.client.Texts(ctx, "holds", "EXPLAIN actions = 1, description = 0 SELECT 1 FROM "+source)
+// showsMore reports whether a clone could show rows that its source hides, since a row policy does not follow a table
+// to its clone. A plan shows one with no further grant, and unlike a count it is not fooled by writes meanwhile.
+func (k *Keeper) showsMore(ctx context.Context, clone string, source epoch.Relation) (bool, error) {
+	plan, err := k.client.Plan(ctx, source)
 	if err != nil {
 		return false, err
 	}
-	if plan := strings.Join(steps, "\n"); strings.Contains(plan, "ReadFromMergeTree") {
-		return hidesRows.MatchString(plan), nil
+	if strings.Contains(plan, "ReadFromMergeTree") {
+		return clickhouse.HasFilter(plan), nil
 	}
 	// The plan for a source with nothing to read says nothing, so only an empty clone is safe.
 	rows, err := k.client.Texts(ctx, "holds", "SELECT '' FROM "+clone+" LIMIT 1")

@@ -78,8 +78,13 @@ func (k *Keeper) read(ctx context.Context, id string, after time.Time) ([]record
 	var records []record
 	sql := fmt.Sprintf(liveRecordsSQL, k.qualified(recordsTable))
 	params := []clickhouse.Param{{Name: "id", Value: id}, {Name: "after", Value: after.UnixMicro()}}
-	err := k.client.Query(ctx, "holds", sql, params, func(row clickhouse.Row) error {
-		r, err := scanRecord(row)
+	var r record
+	var maxLag int64
+	var tables string
+	row := clickhouse.Row{&r.id, &r.owner.Tenant, &r.owner.Subject, &r.released, &r.taken, &r.expires, &maxLag, &r.clones, &tables}
+	err := k.client.Read(ctx, clickhouse.Query{Purpose: "holds", SQL: sql, Params: params}, row, func() (err error) {
+		r.maxLag = time.Duration(maxLag)
+		r.tables, err = decodeTables(tables)
 		records = append(records, r)
 		return err
 	})
@@ -89,20 +94,13 @@ func (k *Keeper) read(ctx context.Context, id string, after time.Time) ([]record
 	return records, err
 }
 
-func scanRecord(row clickhouse.Row) (record, error) {
-	var r record
-	var maxLag int64
-	var tables string
-	err := row.Scan(&r.id, &r.owner.Tenant, &r.owner.Subject, &r.released, &r.taken, &r.expires, &maxLag, &r.clones, &tables)
-	if err != nil {
-		return r, err
-	}
-	r.maxLag = time.Duration(maxLag)
-	err = json.Unmarshal([]byte(tables), &r.tables)
-	for _, t := range r.tables {
+func decodeTables(text string) ([]table, error) {
+	var tables []table
+	err := json.Unmarshal([]byte(text), &tables)
+	for _, t := range tables {
 		if t.Epoch != nil {
 			t.Epoch.Sealed()
 		}
 	}
-	return r, err
+	return tables, err
 }

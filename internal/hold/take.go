@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/metricache/metricache/epoch"
+	"github.com/metricache/metricache/internal/metric"
 )
 
 // claimTime bounds how long taking a hold may last, and so how long a crash leaves its clones.
@@ -28,6 +29,9 @@ func (k *Keeper) take(ctx context.Context, r *record) error {
 	r.taken = time.Now().Truncate(time.Microsecond)
 	epochs, err := k.options.Epochs.Read(ctx, relations)
 	if err != nil {
+		return err
+	}
+	if err := checkOneServer(relations, epochs); err != nil {
 		return err
 	}
 	reusable, err := k.clonesOf(ctx, epochs)
@@ -69,6 +73,17 @@ func (k *Keeper) take(ctx context.Context, r *record) error {
 	}
 	r.expires = time.Now().Add(k.options.Idle)
 	return k.write(ctx, *r)
+}
+
+// checkOneServer fails if a table is on several servers. A clone, and the record of a hold, are on one alone.
+func checkOneServer(relations []epoch.Relation, epochs epoch.Snapshot) error {
+	for _, relation := range relations {
+		if epochs[relation].Spread {
+			description := "a hold cannot be made, because " + relation.String() + " is on several servers, as replicas or as shards"
+			return &metric.Violation{Field: "hold", Description: description, Reason: "NOT_HOLDABLE"}
+		}
+	}
+	return nil
 }
 
 // clonesOf finds, for each relation, a live hold's clone of the same epoch. Of several it always picks the same.

@@ -36,12 +36,7 @@ func (b *builder) list(values []string) string {
 	return b.param("Array(String)", Param{Values: values, List: true})
 }
 
-// date prefers the type that columns usually have, so that ClickHouse need not widen each row.
 func (b *builder) date(t time.Time) string {
-	fitsDate := t.Year() >= 1970 && t.Year() < 2149
-	if fitsDate {
-		return b.scalar("Date", t.Format(time.DateOnly))
-	}
 	return b.scalar("Date32", clampTime(t).Format(time.DateOnly))
 }
 

@@ -205,10 +205,12 @@ func goldenCases() map[string][]*Statement {
 	rows := Relation{"insight", "git_rows"}
 	readsBoth := wantsOf(people, ranked, newView(metric.PeerView, "sum", inCohort))
 	expect := apart
-	expect.Expect = map[Relation]map[Relation]string{
-		rows:                   {{"raw", "b"}: "uuid-b", {"raw", "a's"}: "uuid-a"},
-		testCompiler.Cohorts(): {testCompiler.Cohorts(): "uuid-c"},
+	september := Proof{HasParts: true, Marks: 7, First: ranked.Period.Start, Last: ranked.Period.End}
+	expect.Expect = map[Relation]map[Relation]Proof{
+		rows:                   {{"raw", "b"}: {HasParts: true, Marks: 9}, {"raw", "a's"}: {UUID: "uuid-a"}, {"raw", "c"}: {}},
+		testCompiler.Cohorts(): {testCompiler.Cohorts(): september},
 	}
+	expect.Final = map[Relation]bool{rows: true}
 	cases["expect"] = expect.Compile(readsBoth)
 	instead := apart
 	instead.Instead = map[Relation]Relation{rows: {"holds", "clone`1"}, testCompiler.Cohorts(): {"holds", "clone2"}}

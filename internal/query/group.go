@@ -23,23 +23,26 @@ type groupings struct {
 // viewKeys is the keys of a view's totals and of its points. They are equal in a view without buckets.
 type viewKeys struct{ totals, points []string }
 
-// key names an expression on the rows for use in GROUP BY.
+// key names an expression on the rows for use in GROUP BY. In stages it stands in the innermost
+// SELECT, since ClickHouse 25.5 cannot resolve a column there through the outer WITH.
 func (s *scan) key(expression string) string {
-	alias := s.alias(expression)
 	if s.stages != nil {
-		return s.stages.addKey(alias)
+		return s.stages.addKey(expression)
 	}
-	return alias
+	return s.alias(expression)
 }
 
 // groupByEntity sets the scan's entity key, and returns the conditions that pass the rows of its entities.
 func (s *scan) groupByEntity() []string {
 	view := s.wants[0].View
 	readsSamples := isTimed(view, view.Metric) && !isIncrease(view.Metric)
-	if readsSamples && !s.isForEveryone() {
+	entity := "entity_id"
+	if s.anyTenantCounts() {
+		entity = "materialize(" + s.scalar("String", view.Tenant) + ")"
+	} else if readsSamples && !s.isForEveryone() {
 		return s.groupByPosition()
 	}
-	s.groupings.entityKey = s.key("entity_id")
+	s.groupings.entityKey = s.key(entity)
 	s.groupings.entityID = "toString(" + s.groupings.entityKey + ")"
 	return s.amongEntities(s.ids)
 }
@@ -54,7 +57,7 @@ func (s *scan) groupByPosition() []string {
 	s.groupings.entityID = ids + "[" + s.groupings.entityKey + "]"
 	return []string{
 		"indexHint(" + and(s.amongEntities(s.ids)) + ")",
-		s.alias(position) + " > 0",
+		s.groupings.entityKey + " > 0",
 	}
 }
 

@@ -13,10 +13,10 @@ import "github.com/metricache/metricache/internal/metric"
 type Compiler struct {
 	Database    string // for relations that name none
 	TenantScope bool   // whether statements filter by tenant_id
-	// Expect makes a statement that reads a relation fail unless the tables
-	// behind it still have these UUIDs. A table that is swapped out and back
-	// looks unchanged from before and after; only the statement can tell.
-	Expect map[Relation]map[Relation]string
+	// Expect makes a statement that reads a relation fail unless those behind it are like this on its server.
+	Expect map[Relation]map[Relation]Proof
+	// Final has the relations to read with FINAL.
+	Final map[Relation]bool
 	// Instead names the clone to read in place of a relation.
 	Instead map[Relation]Relation
 	// RankApart makes every ranking a subquery. A ranked view cannot then be wanted for everyone.

@@ -111,7 +111,7 @@ func groupName(values []string) string {
 func (o observations) latestLabels(labels []string) []string {
 	latest := make([]string, len(labels))
 	for i, label := range labels {
-		datedLabel := o.call("maxIf", "", "(metric_date, "+label+"), "+o.where(o.metric.Measures))
+		datedLabel := o.call("maxIf", "", "("+daySQL+", "+label+"), "+o.where(o.metric.Measures))
 		latest[i] = "(" + datedLabel + ").2"
 	}
 	return latest

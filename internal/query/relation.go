@@ -31,7 +31,13 @@ func (c Compiler) sourceSQL(source *metric.Source) string {
 }
 
 // tableSQL returns the name of the relation, or of the clone that stands in for it.
-func (c Compiler) tableSQL(r Relation) string { return cmp.Or(c.Instead[r], r).SQL() }
+func (c Compiler) tableSQL(r Relation) string {
+	name := cmp.Or(c.Instead[r], r).SQL()
+	if c.Final[r] {
+		return name + " FINAL"
+	}
+	return name
+}
 
 // Read is a relation that a view depends on, and the dates of it that matter.
 // Zero dates mean all of them, and a zero Relation means a source's own SQL.

@@ -21,7 +21,7 @@ func (s *scan) rows(view *metric.View, metrics []*metric.Metric, entityCondition
 	where := s.scope(&s.builder, s.Relation(m.Source), view.Tenant, view.Metric.EntityType)
 	where = append(where, oneOf("source_key", sources), oneOf("measure_key", measures))
 	where = append(where, entityConditions...)
-	where = append(where, s.datedBetween(dates(view, m)))
+	where = append(where, datedCheckSQL, s.datedBetween(dates(view, m)))
 	if isTimed(view, m) {
 		where = append(where, s.observedSince(firstInstant(view, m), view.Period))
 	}
@@ -35,11 +35,21 @@ func (s *scan) rows(view *metric.View, metrics []*metric.Metric, entityCondition
 }
 
 // amongEntities returns the conditions that pass the rows of ids. Everyone needs none.
-func (b *builder) amongEntities(ids []string) []string {
-	if ids == nil {
+func (s *scan) amongEntities(ids []string) []string {
+	switch {
+	case s.anyTenantCounts():
+		return []string{"toString(entity_id) = toString(tenant_id)"}
+	case ids == nil:
 		return nil
+	default:
+		return []string{"entity_id IN " + s.list(ids)}
 	}
-	return []string{"entity_id IN " + b.list(ids)}
+}
+
+// anyTenantCounts reports whether the scan is of tenant metrics without a tenant scope. As in Insight,
+// their rows may then name the tenant in another way than the caller does.
+func (s *scan) anyTenantCounts() bool {
+	return !s.TenantScope && s.wants[0].View.Metric.EntityType == metric.Tenant
 }
 
 func isIncrease(m *metric.Metric) bool { return m.Computation.Aggregate == metric.Increase }

@@ -18,6 +18,7 @@ type scan struct {
 	outputs     []Output // one for each want
 	shapes      []string
 	filterBytes int
+	weight      int
 
 	// plan fills these.
 	ids     []string         // nil for everyone

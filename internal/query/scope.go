@@ -5,16 +5,31 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/metricache/metricache/internal/clickhouse/quote"
 	"github.com/metricache/metricache/internal/metric"
 )
 
-// Swapped is the message of a statement that fails because of Compiler.Expect.
-const Swapped = "metricache: a table was swapped"
+// Moved is the message of a statement that fails because of Compiler.Expect.
+const Moved = "metricache: a table has changed"
 
-const swapCheckSQL = `NOT throwIf(` +
-	`(SELECT count() FROM system.tables WHERE database = %s AND name = %s AND uuid = %s) = 0, %s)`
+// Proof is what a statement checks of a relation: its UUID, the sum of its parts' marks, or nothing.
+type Proof struct {
+	UUID     string
+	HasParts bool
+	Marks    uint64
+	// First and Last, if set, leave out the parts that are known to hold only other dates.
+	First, Last time.Time
+}
+
+// These throw inside their subquery, which runs even if the statement then reads no row.
+const (
+	sameUUIDSQL  = `NOT (SELECT throwIf(count() != 1, '` + Moved + `') FROM system.tables WHERE database = %s AND name = %s AND uuid = %s)`
+	samePartsSQL = `NOT (SELECT throwIf(sum(` + quote.PartMark + `) != %[4]d, '` + Moved + `') ` +
+		`FROM system.parts WHERE active AND database = %[1]s AND table = %[2]s%[3]s)`
+	partDatesSQL = ` AND (toUInt16(max_date) = 0 OR toUInt16(max_date) >= %d AND toUInt16(min_date) <= %d)`
+)
 
 // usualConditions is room for the conditions of a WHERE clause, so that their list seldom has to grow.
 const usualConditions = 8
@@ -31,18 +46,36 @@ func (c Compiler) scope(b *builder, relation Relation, tenant string, entityType
 	expected := c.Expect[relation]
 	if len(expected) > 0 && !slices.Contains(b.checked, relation) {
 		b.checked = append(b.checked, relation)
-		where = append(where, swapChecks(expected)...)
+		where = append(where, checks(expected)...)
 	}
 	return where
 }
 
-// swapChecks returns conditions that fail the statement unless each table still has its UUID.
-func swapChecks(uuids map[Relation]string) []string {
+// checks returns conditions that fail the statement unless each relation is as expected.
+func checks(proofs map[Relation]Proof) []string {
 	byName := func(a, b Relation) int { return strings.Compare(a.SQL(), b.SQL()) }
-	var checks []string
-	for _, table := range slices.SortedFunc(maps.Keys(uuids), byName) {
-		checks = append(checks, fmt.Sprintf(swapCheckSQL,
-			quote.Text(table.Database), quote.Text(table.Name), quote.Text(uuids[table]), quote.Text(Swapped)))
+	var conditions []string
+	for _, relation := range slices.SortedFunc(maps.Keys(proofs), byName) {
+		if check := proofs[relation].sql(relation); check != "" {
+			conditions = append(conditions, check)
+		}
 	}
-	return checks
+	return conditions
+}
+
+func (p Proof) sql(relation Relation) string {
+	const secondsPerDay = 24 * 60 * 60
+	database := quote.Text(relation.Database)
+	name := quote.Text(relation.Name)
+	switch {
+	case p.HasParts && p.Last.IsZero():
+		return fmt.Sprintf(samePartsSQL, database, name, "", p.Marks)
+	case p.HasParts:
+		dates := fmt.Sprintf(partDatesSQL, p.First.Unix()/secondsPerDay, p.Last.Unix()/secondsPerDay)
+		return fmt.Sprintf(samePartsSQL, database, name, dates, p.Marks)
+	case p.UUID != "":
+		return fmt.Sprintf(sameUUIDSQL, database, name, quote.Text(p.UUID))
+	default:
+		return ""
+	}
 }

@@ -13,6 +13,9 @@ const (
 	maxScanShapes = 4
 	// A scan takes no more views once its filters would grow past this size.
 	maxScanFilterBytes = 64 << 10
+	// Nor does it once its weight would pass this. ClickHouse's time to analyse a statement grows
+	// with the square of its size, and passes that of a further scan long before any limit on size.
+	maxScanWeight = 200
 )
 
 // findScan returns the first scan that can answer want too, or nil.
@@ -40,7 +43,21 @@ func (s *scan) canShare(want Want) bool {
 func (s *scan) hasRoomFor(view *metric.View) bool {
 	shapeFits := len(s.shapes) < maxScanShapes || slices.Contains(s.shapes, shape(view))
 	filtersFit := s.filterBytes+filterBytes(view.Filters...) <= maxScanFilterBytes
-	return shapeFits && filtersFit
+	return shapeFits && filtersFit && s.weight+weight(view) <= maxScanWeight
+}
+
+// weight is about how much SQL a view adds once its aliases are written out. A plain period view has 1.
+func weight(view *metric.View) int {
+	uses := 1
+	switch {
+	case view.Kind == metric.HistogramView:
+		uses = 5 * metric.HistogramBins
+	case view.Limit != nil:
+		uses = 10 * (1 + len(view.Dimensions))
+	case len(view.Dimensions) > 0:
+		uses = 2
+	}
+	return uses * (1 + len(view.Filters))
 }
 
 // add makes the scan answer want, which has this index among the wants given to Compile.
@@ -48,6 +65,7 @@ func (s *scan) add(index int, want Want) {
 	s.wants = append(s.wants, want)
 	s.outputs = append(s.outputs, Output{Want: index, Rows: noColumn})
 	s.filterBytes += filterBytes(want.View.Filters...)
+	s.weight += weight(want.View)
 	addOnce(&s.shapes, shape(want.View))
 }
 

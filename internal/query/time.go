@@ -32,8 +32,19 @@ func dates(view *metric.View, m *metric.Metric) (first, last time.Time) {
 	return first.AddDate(0, 0, -1), last.AddDate(0, 0, 1)
 }
 
+// DateCheck is the function that fails a statement if metric_date is no date or time. A number could stand for anything.
+const DateCheck = "toQuarter"
+
+const datedCheckSQL = "NOT ignore(" + DateCheck + "(metric_date))"
+
+// A row's date, whether the column holds a date or a time. daySQL is for rows that have passed datedBetween.
+const (
+	nullableDaySQL = "toDate32(metric_date)"
+	daySQL         = "assumeNotNull(" + nullableDaySQL + ")"
+)
+
 func (b *builder) datedBetween(first, last time.Time) string {
-	return "metric_date BETWEEN " + b.date(first) + " AND " + b.date(last)
+	return nullableDaySQL + " BETWEEN " + b.date(first) + " AND " + b.date(last)
 }
 
 // observedSince passes the rows from start to the period's end. It also passes
@@ -60,7 +71,7 @@ func bucketStart(view *metric.View) string {
 	if view.Bucket.Fine() {
 		return fmt.Sprintf(fineBucketSQL, view.Bucket.Length()/time.Second)
 	}
-	date := "metric_date"
+	date := daySQL
 	if isTimed(view, view.Metric) {
 		date = "toDate(assumeNotNull(observed_at), 'UTC')"
 	}

@@ -33,11 +33,8 @@ type Log interface {
 
 // Learner finds out from the query log what the upstream's queries read.
 //
-// The log does not say which pod ran a query, and it is written late. So a view counts as shown only like this:
-//  1. our own upstream answers it;
-//  2. a later reading of ours begins, and is logged;
-//  3. a still later reading finds the log written past that, so all queries of step 1 are in it.
-//
+// The log does not say which pod ran a query, and it is written late. So a view counts as shown
+// only once our own upstream has answered it, and the log is complete past that moment.
 // Other releases' queries may then count too, which can only make a view depend on more.
 type Learner struct {
 	knowledge *Knowledge
@@ -52,7 +49,6 @@ type Learner struct {
 	awaited     map[subject]*awaited
 
 	// Only Run uses these.
-	readings []reading
 	finished map[subject]bool
 	revision string
 	warned   map[string]bool
@@ -65,9 +61,6 @@ type awaited struct {
 	first     time.Time // when it was first answered
 	answered  time.Time // zero once the log has been found to lack that call's queries
 }
-
-// reading is when one began, by our clock and by ClickHouse's.
-type reading struct{ ours, theirs time.Time }
 
 // NewLearner returns a Learner. Call its Run.
 func NewLearner(knowledge *Knowledge, queryLog Log, log *slog.Logger) *Learner {
@@ -169,9 +162,8 @@ func (l *Learner) read(ctx context.Context, since time.Time) error {
 		return err
 	}
 	l.setClosed(false)
-	l.readings = append(l.readings, reading{ours: began, theirs: logged.Began})
 	facts := l.factsOf(logged.Queries)
-	facts = append(facts, l.settle(l.completeUntil(logged.Through), began.Add(-longestLookBack))...)
+	facts = append(facts, l.settle(logged.Complete, began.Add(-longestLookBack))...)
 	l.knowledge.add(ctx, revision, facts...)
 	return nil
 }
@@ -214,18 +206,6 @@ func (l *Learner) factsOf(logged []clickhouse.LoggedQueries) []fact {
 		}
 	}
 	return facts
-}
-
-// completeUntil returns the time, by our clock, before which every query that ended is in a log that was written through then.
-func (l *Learner) completeUntil(through time.Time) time.Time {
-	const mostReadings = 1000
-	var complete time.Time
-	for len(l.readings) > 0 && !through.IsZero() && !l.readings[0].theirs.After(through) {
-		complete = l.readings[0].ours
-		l.readings = l.readings[1:]
-	}
-	l.readings = l.readings[max(0, len(l.readings)-mostReadings):]
-	return complete
 }
 
 // settle returns a fact for each awaited subject that the log has shown, now that it is complete until

@@ -23,7 +23,7 @@ type flushedLog struct {
 }
 
 func (l *flushedLog) Read(context.Context, time.Duration) (clickhouse.LogReading, error) {
-	return clickhouse.LogReading{Began: time.Now(), Through: l.through, Queries: l.queries}, nil
+	return clickhouse.LogReading{Complete: l.through, Queries: l.queries}, nil
 }
 
 func (l *flushedLog) Grant() string { return "" }

@@ -72,8 +72,7 @@ func (r *routes) objection(view *metric.View) string {
 	epochs := r.sidecar.options.Epochs.Latest()
 	for _, relation := range logged.relations {
 		covers := func(read epoch.Read) bool {
-			e := epochs[read.Relation]
-			return read.Relation == relation || e != nil && e.Tables[relation] != "" // the log lists what is under a view too
+			return read.Relation == relation || epochs[read.Relation].ComesFrom(relation) // the log lists what is under a view too
 		}
 		if !slices.ContainsFunc(reads, covers) {
 			return "the analytics service reads " + relation.String() + ", which the catalog lacks"

@@ -136,7 +136,7 @@ func (s *Stack) OpenClickHouse() error {
 	c := s.config
 	client, err := clickhouse.Open(clickhouse.Options{
 		URL: c.ClickhouseURL, User: c.ClickhouseUser, Password: c.ClickhousePassword, Database: c.ClickhouseDatabase,
-		Connections: c.MaxQueries + spareConnections, QueryTimeout: c.QueryTimeout, QueryMemory: int(c.QueryMemory), Log: s.log,
+		Cluster: c.ClickhouseCluster, Connections: c.MaxQueries + spareConnections, QueryTimeout: c.QueryTimeout, QueryMemory: int(c.QueryMemory), Log: s.log,
 	})
 	if err != nil {
 		return fmt.Errorf("--clickhouse-url: %w", err)

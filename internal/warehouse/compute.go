@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/fragment"
 	"github.com/metricache/metricache/internal/flow"
 	"github.com/metricache/metricache/internal/metric"
@@ -42,10 +41,14 @@ func (o *Origin) compute(ctx context.Context, batch fragment.Batch, tasks []task
 		}
 		defer t.builder.Release()
 	}
+	compiler, compilerErr := o.compilerFor(ctx, batch, tasks)
 	var statements sync.WaitGroup
-	for _, statement := range o.compilerFor(batch, tasks).Compile(wants) {
+	for _, statement := range compiler.Compile(wants) {
 		statements.Go(func() {
-			err := flow.Protect(func() error { return o.run(ctx, batch, statement, targets) })
+			err := compilerErr
+			if err == nil {
+				err = flow.Protect(func() error { return o.run(ctx, batch, statement, targets) })
+			}
 			if err == nil {
 				return
 			}
@@ -119,27 +122,4 @@ func basisOf(t task, all []task) []query.Want {
 		return []query.Want{{View: t.view}}
 	}
 	return query.Want{View: t.view, IDs: t.want.IDs}.Basis()
-}
-
-// compilerFor returns a compiler whose statements read the tables of the batch's pin.
-func (o *Origin) compilerFor(batch fragment.Batch, tasks []task) query.Compiler {
-	compiler := o.compiler
-	compiler.Instead = map[query.Relation]query.Relation{}
-	compiler.Expect = map[query.Relation]map[query.Relation]string{}
-	for _, task := range tasks {
-		compiler.RankApart = compiler.RankApart || task.rankApart
-		for _, read := range o.compiler.Reads(task.view) {
-			pinned := batch.Pin.Table(epoch.Relation(read.Relation))
-			compiler.Instead[read.Relation] = query.Relation(pinned.Relation)
-			if batch.Purpose == fragment.ForReply {
-				continue // nothing is stored, so any table will do
-			}
-			uuids := map[query.Relation]string{}
-			for relation, uuid := range pinned.UUIDs {
-				uuids[query.Relation(relation)] = uuid
-			}
-			compiler.Expect[read.Relation] = uuids
-		}
-	}
-	return compiler
 }

@@ -36,7 +36,9 @@ type Origin struct {
 	options  Options
 	compiler query.Compiler
 	optional *table.Allowance
-	run      statementRunner
+	// These two are all that reaches ClickHouse for a batch.
+	run       statementRunner
+	needFinal func(context.Context, epoch.Relation) (bool, error)
 }
 
 // New returns an Origin.
@@ -47,6 +49,7 @@ func New(o Options) *Origin {
 		optional: &table.Allowance{Limit: int64(o.BuildBytes)},
 	}
 	origin.run = origin.runOnClickHouse
+	origin.needFinal = o.Client.NeedFinal
 	return origin
 }
 
@@ -170,12 +173,10 @@ func (o *Origin) Sample(ctx context.Context, tenant string, m *metric.Metric, co
 	var ids []string
 	var last time.Time
 	statement := o.compiler.Sample(tenant, m, count)
-	err := o.options.Client.Query(ctx, "sample", statement.SQL, paramsOf(statement), func(row clickhouse.Row) error {
-		var text string
-		var date time.Time
-		if err := row.Scan(&text, &date); err != nil {
-			return err
-		}
+	var text string
+	var date time.Time
+	q := clickhouse.Query{Purpose: "sample", SQL: statement.SQL, Params: paramsOf(statement)}
+	err := o.options.Client.Read(ctx, q, clickhouse.Row{&text, &date}, func() error {
 		if id, ok := metric.ParseID(text); ok {
 			ids = append(ids, id)
 			if date.After(last) {

@@ -32,9 +32,10 @@ func viewOf(key, tableName string, kind metric.Kind) *metric.View {
 // newOrigin returns an origin whose statements give everyone the value 7 and one cohort, unless fail says otherwise.
 func newOrigin(populationBytes int, fail func(*query.Statement) error) *Origin {
 	return &Origin{
-		options:  Options{PopulationBytes: populationBytes, ResultBytes: 1 << 20},
-		compiler: query.Compiler{Database: "db"},
-		optional: &table.Allowance{Limit: 1 << 20},
+		options:   Options{PopulationBytes: populationBytes, ResultBytes: 1 << 20},
+		compiler:  query.Compiler{Database: "db"},
+		optional:  &table.Allowance{Limit: 1 << 20},
+		needFinal: func(context.Context, epoch.Relation) (bool, error) { return false, nil },
 		run: func(_ context.Context, _ fragment.Batch, statement *query.Statement, targets []*target) error {
 			if err := fail(statement); err != nil {
 				return err

@@ -63,7 +63,10 @@ func (o *Origin) explain(err error, view *metric.View) error {
 		return errors.Join(&metric.LimitError{Limit: fmt.Sprintf(format, args...)}, err)
 	}
 	untimed, isUntimed := errors.AsType[*untimedError](err)
+	profile, isProfiles := errors.AsType[*clickhouse.ProfileError](err)
 	switch {
+	case isProfiles:
+		return limit("%s", profile.Text)
 	case isUntimed: // it is no stored refusal, since it may be due to another entity's rows
 		field := "period"
 		if view.Bucket.Fine() {

@@ -24,19 +24,13 @@ func (o *Origin) runOnClickHouse(ctx context.Context, batch fragment.Batch, stat
 		return err
 	}
 	defer o.options.Queries.Release(batch.Caller.Tenant)
-	client := o.options.Client.WithMaxGroups(statement.MaxGroups)
+	client := o.options.Client.Final().WithMaxGroups(statement.MaxGroups)
 	if batch.Purpose == fragment.ForLater {
 		client = client.OneThread()
 	}
 	r := row{columns: make([]sql.NullFloat64, statement.Columns)}
-	fields := r.fields(statement)
-	err := client.Query(ctx, statement.Relation, statement.SQL, paramsOf(statement), func(scanned clickhouse.Row) error {
-		if err := scanned.Scan(fields...); err != nil {
-			return err
-		}
-		return r.distribute(statement, targets)
-	})
-	return recognize(err)
+	q := clickhouse.Query{Purpose: statement.Relation, SQL: statement.SQL, Params: paramsOf(statement)}
+	return recognize(client.Read(ctx, q, r.fields(statement), func() error { return r.distribute(statement, targets) }))
 }
 
 func paramsOf(statement *query.Statement) []clickhouse.Param {
@@ -67,10 +61,13 @@ func recognize(err error) error {
 	if clickhouse.IsMissingColumn(err, "observed_at") {
 		return &untimedError{}
 	}
+	if clickhouse.IsBadArgument(err, query.DateCheck) {
+		return &metric.LimitError{Limit: "the table's metric_date must be a date or a time"}
+	}
 	if !clickhouse.IsThrown(err) {
 		return err
 	}
-	if strings.Contains(err.Error(), query.Swapped+":") {
+	if strings.Contains(err.Error(), query.Moved+":") {
 		return epoch.ErrMoved
 	}
 	if match := untimedMetric.FindStringSubmatch(err.Error()); match != nil {
@@ -89,8 +86,8 @@ type row struct {
 }
 
 // fields returns where to scan a statement's row to.
-func (r *row) fields(statement *query.Statement) []any {
-	fields := []any{&r.entity}
+func (r *row) fields(statement *query.Statement) clickhouse.Row {
+	fields := clickhouse.Row{&r.entity}
 	if statement.Grouped {
 		fields = append(fields, &r.grouping, &r.bucket, &r.rank, &r.group)
 	}

@@ -65,7 +65,7 @@ func (m *Maintainer) start(ctx context.Context, batch []*state, pin epoch.Pin, g
 // finish takes in the end of a build. A rest follows a gentle one, and counts as a build without a batch.
 func (m *Maintainer) finish(ctx context.Context, b build) {
 	for _, s := range b.batch {
-		s.noteBuild(time.Now(), b.err)
+		s.noteBuild(time.Now(), m.options.TTL, b.err)
 	}
 	if !b.gentle {
 		m.running--

@@ -131,7 +131,7 @@ func (m *Maintainer) pause(ctx context.Context, dueSoon bool) {
 	} else if time.Since(m.lastUsed) > quietAfter {
 		length = quietPoll
 	}
-	due := time.After(min(length, m.options.TTL/6))
+	due := time.After(min(length, m.options.TTL/lastPart/3))
 	rested := time.After(leastPause)
 	var demand <-chan struct{}
 	for {

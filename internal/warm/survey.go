@@ -23,8 +23,8 @@ const (
 	// A population is not built twice under one key within these times, so that neither an eviction nor an error loops.
 	afterSuccess = 30 * time.Second
 	afterFailure = time.Second
-	// A population that expires early is built again this long before.
-	beforeExpiry = 15 * time.Second
+	// A population is computed again once only this part of its life is left. Nothing is ever renewed without that.
+	lastPart = 4
 )
 
 // state is one population under its latest key.
@@ -34,16 +34,14 @@ type state struct {
 	restless  int       // keys in a row that were short-lived
 	building  bool
 	notBefore time.Time
-	storedAt  time.Time
-	// These two are as it was last seen in memory.
-	bytes        int
-	expiresEarly bool
+	// These are as it was last seen in memory. life is the longest that it has had left.
+	bytes int
+	life  time.Duration
 }
 
-func (s *state) noteBuild(now time.Time, err error) {
+func (s *state) noteBuild(now time.Time, ttl time.Duration, err error) {
 	s.building = false
-	s.storedAt = now
-	s.notBefore = now.Add(afterSuccess)
+	s.notBefore = now.Add(min(afterSuccess, ttl/2))
 	if err != nil { // the registry may want a longer rest
 		s.notBefore = now.Add(afterFailure)
 	}
@@ -63,7 +61,7 @@ type findings struct {
 	dueSoon        bool
 }
 
-// survey reads the epochs, renews what is about to expire, and returns what to build.
+// survey reads the epochs, and returns what to build.
 func (m *Maintainer) survey(ctx context.Context, now time.Time) findings {
 	wanted := m.targets.list(now)
 	var reads []epoch.Read
@@ -82,15 +80,17 @@ func (m *Maintainer) survey(ctx context.Context, now time.Time) findings {
 	states := make(map[fragment.PopulationID]*state, len(wanted))
 	room := m.options.Memory
 	var progress Progress
-	var renew []fragment.Population
 	for _, t := range wanted {
 		s := m.follow(engine.Locate(t.route, pin), now)
 		states[t.route.ID()] = s
 		stored := engine.Stored(s.Population)
 		if stored != nil {
 			s.bytes = cap(stored)
-			s.expiresEarly = !stored.Expires().IsZero()
+			s.life = max(s.life, stored.Expires().Sub(now))
+			s.Margin = s.life / lastPart
 		}
+		// One that lasts only a minute, as empty absences do, is not worth building for days on end.
+		idleAndBrief := s.life > 0 && s.life < m.options.TTL/lastPart && !t.inUse(now)
 		room -= s.bytes
 		mayBuild := now.After(s.notBefore) && !engine.Populations().Resting(s.Route, s.Key)
 		switch {
@@ -104,13 +104,10 @@ func (m *Maintainer) survey(ctx context.Context, now time.Time) findings {
 			progress.Skipped++
 		case stored != nil:
 			progress.Ready++
-			if expiresSoon(stored, now) && mayBuild && t.inUse(now) {
+			if stored.Expires().Sub(now) <= s.Margin && mayBuild && !idleAndBrief {
 				found.queued = append(found.queued, s)
-			} else if now.Sub(s.storedAt) > m.options.TTL/2 {
-				s.storedAt = now
-				renew = append(renew, s.Population)
 			}
-		case !mayBuild || s.expiresEarly && !t.inUse(now):
+		case !mayBuild || idleAndBrief:
 			progress.Skipped++
 		case s.restless <= calmChanges && engine.Populations().Sought(s.Route, s.Key):
 			progress.Queued++
@@ -128,13 +125,8 @@ func (m *Maintainer) survey(ctx context.Context, now time.Time) findings {
 		return cmp.Compare(engine.Populations().MissTime(b.Route), engine.Populations().MissTime(a.Route))
 	})
 	m.states = states
-	engine.Renew(renew)
 	m.report(progress)
 	return found
-}
-
-func expiresSoon(stored fragment.Fragment, now time.Time) bool {
-	return !stored.Expires().IsZero() && stored.Expires().Sub(now) < beforeExpiry
 }
 
 // follow returns a population's state under its present key.
@@ -144,7 +136,7 @@ func (m *Maintainer) follow(p fragment.Population, now time.Time) *state {
 		old.Route = p.Route
 		return old
 	}
-	s := &state{Population: p, since: now, storedAt: now}
+	s := &state{Population: p, since: now}
 	if old == nil || old.Key == "" {
 		return s
 	}

@@ -23,3 +23,6 @@ func Name(name string) string { return "`" + escaper.Replace(name) + "`" }
 
 // Table returns the name of a table within its database.
 func Table(database, name string) string { return Name(database) + "." + Name(name) }
+
+// PartMark is the number that stands for a row of system.parts. A statement adds those up to check an epoch.
+const PartMark = "cityHash64(name, hash_of_all_files)"

@@ -9,4 +9,5 @@
     <table>query_log</table>
     <flush_interval_milliseconds>30000</flush_interval_milliseconds>
   </query_log>
+  $MORE
 </clickhouse>

@@ -3,6 +3,7 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,7 +25,7 @@ var (
 	//go:embed config.xml
 	configXML string
 	//go:embed users.xml
-	usersXML []byte
+	usersXML string
 )
 
 // ClickHouse is a server, with the users of users.xml if Start made it.
@@ -33,10 +35,25 @@ type ClickHouse struct {
 	dir string
 }
 
+// Setup is how a server differs from the usual one. Each field may be empty.
+type Setup struct {
+	// Native is the address of its native port, for when a configuration has to name it.
+	Native string
+	// Config is more elements of config.xml, and Users the whole of users.xml.
+	Config, Users string
+	// Program starts another ClickHouse, given a folder for its data and its two ports.
+	Program []string
+}
+
 // Start runs the clickhouse on PATH, or else its makers' embedded engine, which
 // it installs on first use and says so on progress.
-func Start(ctx context.Context, progress io.Writer) (_ *ClickHouse, err error) {
-	c := &ClickHouse{HTTP: child.FreeAddress(), Native: child.FreeAddress()}
+func Start(ctx context.Context, progress io.Writer) (*ClickHouse, error) {
+	return Setup{}.Start(ctx, progress)
+}
+
+// Start is the package's Start, with this setup.
+func (s Setup) Start(ctx context.Context, progress io.Writer) (_ *ClickHouse, err error) {
+	c := &ClickHouse{HTTP: child.FreeAddress(), Native: cmp.Or(s.Native, child.FreeAddress())}
 	if c.dir, err = os.MkdirTemp("", "metricache-clickhouse-"); err != nil {
 		return nil, err
 	}
@@ -45,22 +62,31 @@ func Start(ctx context.Context, progress io.Writer) (_ *ClickHouse, err error) {
 			c.Close()
 		}
 	}()
-	config := strings.NewReplacer("$DIR", c.dir, "$HTTP", child.Port(c.HTTP), "$NATIVE", child.Port(c.Native)).Replace(configXML)
+	config := strings.NewReplacer("$DIR", c.dir, "$HTTP", child.Port(c.HTTP), "$NATIVE", child.Port(c.Native), "$MORE", s.Config).Replace(configXML)
 	if err := errors.Join(os.WriteFile(filepath.Join(c.dir, "config.xml"), []byte(config), 0o600),
-		os.WriteFile(filepath.Join(c.dir, "users.xml"), usersXML, 0o600)); err != nil {
+		os.WriteFile(filepath.Join(c.dir, "users.xml"), []byte(cmp.Or(s.Users, usersXML)), 0o600)); err != nil {
 		return nil, err
 	}
-	command := exec.Command("clickhouse", "server", "--config-file=config.xml")
-	if command.Err != nil {
-		if command, err = engineCommand(ctx, progress); err != nil {
-			return nil, err
-		}
+	command, err := s.command(ctx, c, progress)
+	if err != nil {
+		return nil, err
 	}
 	command.Dir = c.dir
 	if c.Process, err = child.Start(command); err != nil {
 		return nil, err
 	}
 	return c, c.Await(ctx, time.Minute, func() bool { _, err := c.Query(ctx, "", "SELECT 1"); return err == nil })
+}
+
+func (s Setup) command(ctx context.Context, c *ClickHouse, progress io.Writer) (*exec.Cmd, error) {
+	if len(s.Program) > 0 {
+		places := []string{filepath.Join(c.dir, "data"), child.Port(c.HTTP), child.Port(c.Native)}
+		return exec.Command(s.Program[0], slices.Concat(s.Program[1:], places)...), nil
+	}
+	if onPath := exec.Command("clickhouse", "server", "--config-file=config.xml"); onPath.Err == nil {
+		return onPath, nil
+	}
+	return engineCommand(ctx, progress)
 }
 
 // Close ends a server that Start made and deletes its data.

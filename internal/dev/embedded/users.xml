@@ -18,6 +18,32 @@
       <profile>default</profile>
       <databases><policed><code_observations><filter>value > 3</filter></code_observations></policed></databases>
     </filtered>
+    <guarded>
+      <password/>
+      <profile>default</profile>
+      <access_management>1</access_management>
+      <databases>
+        <guarded>
+          <code_observations><filter>value > 3</filter></code_observations>
+          <build_observations><filter>value > 30</filter></build_observations>
+          <support_observations><filter>metric_date &lt; today()</filter></support_observations>
+        </guarded>
+      </databases>
+    </guarded>
+    <guarded_blind>
+      <password/>
+      <profile>default</profile>
+      <grants>
+        <query>GRANT SELECT ON guarded.*</query>
+        <query>GRANT SELECT ON system.parts</query>
+      </grants>
+      <databases>
+        <guarded>
+          <code_observations><filter>value > 3</filter></code_observations>
+          <build_observations><filter>value > 30</filter></build_observations>
+        </guarded>
+      </databases>
+    </guarded_blind>
     <holder>
       <password/>
       <profile>default</profile>
@@ -51,7 +77,7 @@
         <query>GRANT SELECT ON *.*</query>
         <query>REVOKE SELECT ON system.*</query>
         <query>GRANT SELECT ON system.parts</query>
-        <query>GRANT SELECT(type, event_date, event_time, event_time_microseconds, log_comment, tables, used_functions, used_aggregate_functions, used_table_functions, used_dictionaries) ON system.query_log</query>
+        <query>GRANT SELECT(type, event_date, event_time, event_time_microseconds, log_comment, tables, used_functions, used_aggregate_functions, used_table_functions, used_dictionaries, query_cache_usage) ON system.query_log</query>
       </grants>
     </narrow>
   </users>

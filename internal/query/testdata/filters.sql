@@ -12,5 +12,5 @@ SELECT toString(_mc0),
   sumIf(toNullable(toFloat64(value)), measure_key = 'commits' AND ifNull(indexOf(dimensions.1, 'repo') > 0 AND dimensions.2[indexOf(dimensions.1, 'repo')] IN {p4:Array(String)}, 0) AND ifNull(indexOf(dimensions.1, 'branch') > 0 AND dimensions.2[indexOf(dimensions.1, 'branch')] IN {p5:Array(String)}, 0)),
   sumIf(toNullable(toFloat64(value)), measure_key = 'lines')
 FROM `insight`.`git_rows`
-WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key IN ('commits', 'lines') AND entity_id IN {p0:Array(String)} AND metric_date BETWEEN {p2:Date} AND {p3:Date}
+WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key IN ('commits', 'lines') AND entity_id IN {p0:Array(String)} AND NOT ignore(toQuarter(metric_date)) AND toDate32(metric_date) BETWEEN {p2:Date32} AND {p3:Date32}
 GROUP BY _mc0;

@@ -17,8 +17,8 @@ SELECT toString(_mc0), toUInt64(grouping(_mc1)), toInt64(_mc1), toInt64(0), arra
 FROM (SELECT source_key, entity_id, measure_key, metric_date, observed_at, dimensions, lagInFrame(toNullable(toFloat64(value))) OVER (PARTITION BY source_key, entity_id, measure_key, arraySort(arrayZip(dimensions.1, dimensions.2)), isNull(value) ORDER BY observed_at, value ROWS BETWEEN 1 PRECEDING AND CURRENT ROW) AS _previous,
   multiIf(isNull(value), NULL, isNull(_previous), 0, toNullable(toFloat64(value)) < _previous, toNullable(toFloat64(value)), toNullable(toFloat64(value)) - _previous) AS _increase
 FROM `insight`.`git_rows`
-WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'bytes' AND entity_id IN {p0:Array(String)} AND metric_date BETWEEN {p2:Date} AND {p3:Date} AND ifNull(observed_at >= {p4:DateTime64(3, 'UTC')} AND observed_at < {p5:DateTime64(3, 'UTC')}, metric_date BETWEEN {p6:Date} AND {p7:Date}))
-WHERE ifNull(observed_at >= {p8:DateTime64(3, 'UTC')} AND observed_at < {p5:DateTime64(3, 'UTC')}, metric_date BETWEEN {p6:Date} AND {p7:Date})
+WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'bytes' AND entity_id IN {p0:Array(String)} AND NOT ignore(toQuarter(metric_date)) AND toDate32(metric_date) BETWEEN {p2:Date32} AND {p3:Date32} AND ifNull(observed_at >= {p4:DateTime64(3, 'UTC')} AND observed_at < {p5:DateTime64(3, 'UTC')}, toDate32(metric_date) BETWEEN {p6:Date32} AND {p7:Date32}))
+WHERE ifNull(observed_at >= {p8:DateTime64(3, 'UTC')} AND observed_at < {p5:DateTime64(3, 'UTC')}, toDate32(metric_date) BETWEEN {p6:Date32} AND {p7:Date32})
 GROUP BY ROLLUP(_mc0, _mc1)
 HAVING NOT throwIf(countIf(1 AND isNull(observed_at)) > 0, 'metricache: no observed_at in [increase]') AND grouping(_mc0) = 0;
 
@@ -39,7 +39,7 @@ SELECT toString(_mc0),
 FROM (SELECT source_key, entity_id, measure_key, metric_date, observed_at, dimensions, lagInFrame(toNullable(toFloat64(value))) OVER (PARTITION BY source_key, entity_id, measure_key, arraySort(arrayZip(dimensions.1, dimensions.2)), isNull(value) ORDER BY observed_at, value ROWS BETWEEN 1 PRECEDING AND CURRENT ROW) AS _previous,
   multiIf(isNull(value), NULL, isNull(_previous), 0, toNullable(toFloat64(value)) < _previous, toNullable(toFloat64(value)), toNullable(toFloat64(value)) - _previous) AS _increase
 FROM `insight`.`git_rows`
-WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'bytes' AND entity_id IN {p0:Array(String)} AND metric_date BETWEEN {p2:Date} AND {p3:Date} AND ifNull(observed_at >= {p4:DateTime64(3, 'UTC')} AND observed_at < {p5:DateTime64(3, 'UTC')}, metric_date BETWEEN {p6:Date} AND {p7:Date}))
-WHERE ifNull(observed_at >= {p8:DateTime64(3, 'UTC')} AND observed_at < {p5:DateTime64(3, 'UTC')}, metric_date BETWEEN {p6:Date} AND {p7:Date})
+WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'bytes' AND entity_id IN {p0:Array(String)} AND NOT ignore(toQuarter(metric_date)) AND toDate32(metric_date) BETWEEN {p2:Date32} AND {p3:Date32} AND ifNull(observed_at >= {p4:DateTime64(3, 'UTC')} AND observed_at < {p5:DateTime64(3, 'UTC')}, toDate32(metric_date) BETWEEN {p6:Date32} AND {p7:Date32}))
+WHERE ifNull(observed_at >= {p8:DateTime64(3, 'UTC')} AND observed_at < {p5:DateTime64(3, 'UTC')}, toDate32(metric_date) BETWEEN {p6:Date32} AND {p7:Date32})
 GROUP BY _mc0
 HAVING NOT throwIf(countIf(1 AND isNull(observed_at)) > 0, 'metricache: no observed_at in [increase_2d]');

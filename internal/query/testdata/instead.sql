@@ -13,17 +13,17 @@ GROUP BY entity_id;
 -- p2 list=false ["2026-09-01"]
 -- p3 list=false ["2026-09-30"]
 WITH entity_id AS _mc0,
-  (SELECT groupArray(_group) FROM (SELECT [ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.2[indexOf(dimensions.1, 'repo')]), '__unknown__'), ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.2[indexOf(dimensions.1, 'repo')]), '__unknown__'), (maxIf((metric_date, ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.3[indexOf(dimensions.1, 'repo')]), 'Unknown')), 1)).2] AS _group, sumIf(toNullable(toFloat64(value)), 1) AS _score
+  (SELECT groupArray(_group) FROM (SELECT [ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.2[indexOf(dimensions.1, 'repo')]), '__unknown__'), ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.2[indexOf(dimensions.1, 'repo')]), '__unknown__'), (maxIf((assumeNotNull(toDate32(metric_date)), ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.3[indexOf(dimensions.1, 'repo')]), 'Unknown')), 1)).2] AS _group, sumIf(toNullable(toFloat64(value)), 1) AS _score
 FROM `holds`.`clone\`1`
-WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'commits' AND entity_id IN {p0:Array(String)} AND metric_date BETWEEN {p2:Date} AND {p3:Date}
+WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'commits' AND entity_id IN {p0:Array(String)} AND NOT ignore(toQuarter(metric_date)) AND toDate32(metric_date) BETWEEN {p2:Date32} AND {p3:Date32}
 GROUP BY ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.2[indexOf(dimensions.1, 'repo')]), '__unknown__') HAVING isNotNull(_score) ORDER BY round(_score * exp10(least(300, greatest(0, 11 - floor(log10(abs(_score))))))) / exp10(least(300, greatest(0, 11 - floor(log10(abs(_score)))))) DESC, ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.2[indexOf(dimensions.1, 'repo')]), '__unknown__') LIMIT 3)) AS _mc1,
   toInt64(indexOf(arrayMap(x -> x[1], _mc1), ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.2[indexOf(dimensions.1, 'repo')]), '__unknown__'))) AS _mc2,
-  toInt64(toInt32(metric_date)) * 86400 AS _mc3
+  toInt64(toInt32(assumeNotNull(toDate32(metric_date)))) * 86400 AS _mc3
 SELECT toString(_mc0), toUInt64(grouping(_mc2, _mc3)), toInt64(_mc3), toInt64(_mc2), arrayConcat(arrayPopFront(_mc1[_mc2])),
   sumIf(toNullable(toFloat64(value)), 1),
   toFloat64(countIf(1))
 FROM `holds`.`clone\`1`
-WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'commits' AND entity_id IN {p0:Array(String)} AND metric_date BETWEEN {p2:Date} AND {p3:Date}
+WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'commits' AND entity_id IN {p0:Array(String)} AND NOT ignore(toQuarter(metric_date)) AND toDate32(metric_date) BETWEEN {p2:Date32} AND {p3:Date32}
 GROUP BY ROLLUP(_mc0, _mc2, _mc3)
 HAVING grouping(_mc0) = 0;
 
@@ -36,5 +36,5 @@ WITH entity_id AS _mc0
 SELECT toString(_mc0),
   sumIf(toNullable(toFloat64(value)), 1)
 FROM `holds`.`clone\`1`
-WHERE tenant_id = {p0:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'commits' AND metric_date BETWEEN {p1:Date} AND {p2:Date}
+WHERE tenant_id = {p0:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'commits' AND NOT ignore(toQuarter(metric_date)) AND toDate32(metric_date) BETWEEN {p1:Date32} AND {p2:Date32}
 GROUP BY _mc0;

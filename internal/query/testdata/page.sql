@@ -5,11 +5,11 @@
 -- p2 list=false ["2026-09-01"]
 -- p3 list=false ["2026-09-30"]
 WITH entity_id AS _mc0,
-  toInt64(toInt32(metric_date)) * 86400 AS _mc1
+  toInt64(toInt32(assumeNotNull(toDate32(metric_date)))) * 86400 AS _mc1
 SELECT toString(_mc0), toUInt64(grouping(_mc1)), toInt64(_mc1), toInt64(0), arrayConcat(emptyArrayString()),
   sumIf(toNullable(toFloat64(value)), 1)
 FROM `insight`.`git_rows`
-WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'commits' AND entity_id IN {p0:Array(String)} AND metric_date BETWEEN {p2:Date} AND {p3:Date}
+WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'commits' AND entity_id IN {p0:Array(String)} AND NOT ignore(toQuarter(metric_date)) AND toDate32(metric_date) BETWEEN {p2:Date32} AND {p3:Date32}
 GROUP BY ROLLUP(_mc0, _mc1)
 HAVING grouping(_mc0) = 0;
 
@@ -23,5 +23,5 @@ WITH entity_id AS _mc0
 SELECT toString(_mc0),
   sumIf(toNullable(toFloat64(value)), 1)
 FROM `insight`.`git_rows`
-WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'commits' AND entity_id IN {p0:Array(String)} AND metric_date BETWEEN {p2:Date} AND {p3:Date}
+WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'commits' AND entity_id IN {p0:Array(String)} AND NOT ignore(toQuarter(metric_date)) AND toDate32(metric_date) BETWEEN {p2:Date32} AND {p3:Date32}
 GROUP BY _mc0;

@@ -10,19 +10,19 @@
 -- p7 list=false ["2026-10-01 00:00:00.000"]
 -- p8 list=false ["2026-09-01 00:00:00.000"]
 WITH entity_id AS _mc0,
-  (SELECT groupArray(_group) FROM (SELECT [ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.2[indexOf(dimensions.1, 'repo')]), '__unknown__'), ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.2[indexOf(dimensions.1, 'repo')]), '__unknown__'), (maxIf((metric_date, ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.3[indexOf(dimensions.1, 'repo')]), 'Unknown')), 1)).2] AS _group, sumIf(_increase, 1) AS _score
+  (SELECT groupArray(_group) FROM (SELECT [ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.2[indexOf(dimensions.1, 'repo')]), '__unknown__'), ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.2[indexOf(dimensions.1, 'repo')]), '__unknown__'), (maxIf((assumeNotNull(toDate32(metric_date)), ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.3[indexOf(dimensions.1, 'repo')]), 'Unknown')), 1)).2] AS _group, sumIf(_increase, 1) AS _score
 FROM (SELECT source_key, entity_id, measure_key, metric_date, observed_at, dimensions, lagInFrame(toNullable(toFloat64(value))) OVER (PARTITION BY source_key, entity_id, measure_key, arraySort(arrayZip(dimensions.1, dimensions.2)), isNull(value) ORDER BY observed_at, value ROWS BETWEEN 1 PRECEDING AND CURRENT ROW) AS _previous,
   multiIf(isNull(value), NULL, isNull(_previous), 0, toNullable(toFloat64(value)) < _previous, toNullable(toFloat64(value)), toNullable(toFloat64(value)) - _previous) AS _increase
 FROM `insight`.`git_rows`
-WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'bytes' AND entity_id IN {p0:Array(String)} AND metric_date BETWEEN {p4:Date} AND {p5:Date} AND ifNull(observed_at >= {p6:DateTime64(3, 'UTC')} AND observed_at < {p7:DateTime64(3, 'UTC')}, metric_date BETWEEN {p2:Date} AND {p3:Date}))
-WHERE ifNull(observed_at >= {p8:DateTime64(3, 'UTC')} AND observed_at < {p7:DateTime64(3, 'UTC')}, metric_date BETWEEN {p2:Date} AND {p3:Date})
+WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'bytes' AND entity_id IN {p0:Array(String)} AND NOT ignore(toQuarter(metric_date)) AND toDate32(metric_date) BETWEEN {p4:Date32} AND {p5:Date32} AND ifNull(observed_at >= {p6:DateTime64(3, 'UTC')} AND observed_at < {p7:DateTime64(3, 'UTC')}, toDate32(metric_date) BETWEEN {p2:Date32} AND {p3:Date32}))
+WHERE ifNull(observed_at >= {p8:DateTime64(3, 'UTC')} AND observed_at < {p7:DateTime64(3, 'UTC')}, toDate32(metric_date) BETWEEN {p2:Date32} AND {p3:Date32})
 GROUP BY ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.2[indexOf(dimensions.1, 'repo')]), '__unknown__') HAVING NOT throwIf(countIf(1 AND isNull(observed_at)) > 0, 'metricache: no observed_at in [increase]') AND isNotNull(_score) ORDER BY round(_score * exp10(least(300, greatest(0, 11 - floor(log10(abs(_score))))))) / exp10(least(300, greatest(0, 11 - floor(log10(abs(_score)))))) DESC, ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.2[indexOf(dimensions.1, 'repo')]), '__unknown__') LIMIT 3)) AS _mc1,
   toInt64(indexOf(arrayMap(x -> x[1], _mc1), ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.2[indexOf(dimensions.1, 'repo')]), '__unknown__'))) AS _mc2,
-  toInt64(toInt32(metric_date)) * 86400 AS _mc3
+  toInt64(toInt32(assumeNotNull(toDate32(metric_date)))) * 86400 AS _mc3
 SELECT toString(_mc0), toUInt64(grouping(_mc2, _mc3)), toInt64(_mc3), toInt64(_mc2), arrayConcat(arrayPopFront(_mc1[_mc2])),
   sumIf(toNullable(toFloat64(value)), 1),
   toFloat64(countIf(1))
 FROM `insight`.`git_rows`
-WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'commits' AND entity_id IN {p0:Array(String)} AND metric_date BETWEEN {p2:Date} AND {p3:Date}
+WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'commits' AND entity_id IN {p0:Array(String)} AND NOT ignore(toQuarter(metric_date)) AND toDate32(metric_date) BETWEEN {p2:Date32} AND {p3:Date32}
 GROUP BY ROLLUP(_mc0, _mc2, _mc3)
 HAVING grouping(_mc0) = 0;

@@ -10,5 +10,5 @@ SELECT toString(_mc0),
   sumIf(toNullable(toFloat64(value)), measure_key = 'commits' AND source_key = 'git'),
   sumIf(toNullable(toFloat64(value)), measure_key = 'reviews' AND source_key = 'review')
 FROM `insight`.`git_rows`
-WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key IN ('git', 'review') AND measure_key IN ('commits', 'reviews') AND entity_id IN {p0:Array(String)} AND metric_date BETWEEN {p2:Date} AND {p3:Date}
+WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key IN ('git', 'review') AND measure_key IN ('commits', 'reviews') AND entity_id IN {p0:Array(String)} AND NOT ignore(toQuarter(metric_date)) AND toDate32(metric_date) BETWEEN {p2:Date32} AND {p3:Date32}
 GROUP BY _mc0;

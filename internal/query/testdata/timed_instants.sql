@@ -15,6 +15,6 @@ SELECT _mc0[_mc1], toUInt64(grouping(_mc2)), toInt64(_mc2), toInt64(0), arrayCon
   avgIf(toNullable(toFloat64(value)), 1),
   maxIf(toNullable(toFloat64(value)), 1)
 FROM `insight`.`git_rows`
-WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'hours' AND indexHint(entity_id IN {p0:Array(String)}) AND _mc1 > 0 AND metric_date BETWEEN {p2:Date} AND {p3:Date} AND ifNull(observed_at >= {p4:DateTime64(3, 'UTC')} AND observed_at < {p5:DateTime64(3, 'UTC')}, metric_date BETWEEN {p6:Date} AND {p6:Date})
+WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'hours' AND indexHint(entity_id IN {p0:Array(String)}) AND _mc1 > 0 AND NOT ignore(toQuarter(metric_date)) AND toDate32(metric_date) BETWEEN {p2:Date32} AND {p3:Date32} AND ifNull(observed_at >= {p4:DateTime64(3, 'UTC')} AND observed_at < {p5:DateTime64(3, 'UTC')}, toDate32(metric_date) BETWEEN {p6:Date32} AND {p6:Date32})
 GROUP BY ROLLUP(_mc1, _mc2)
 HAVING NOT throwIf(countIf(1 AND isNull(observed_at)) > 0, 'metricache: no observed_at in [mean]') AND NOT throwIf(countIf(1 AND isNull(observed_at)) > 0, 'metricache: no observed_at in [max]') AND grouping(_mc1) = 0;

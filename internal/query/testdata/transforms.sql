@@ -16,5 +16,5 @@ SELECT toString(_mc0),
   if(isNull(sumIf(toNullable(toFloat64(value)), measure_key = 'a')), NULL, least(9e+00, sumIf(toNullable(toFloat64(value)), measure_key = 'a'))),
   if(isNull(quantileExactIf(0.5)(toNullable(toFloat64(value)), measure_key = 'hours')), NULL, least(1e+02, greatest(0e+00, -1e+00 * (quantileExactIf(0.5)(toNullable(toFloat64(value)), measure_key = 'hours')) + 1e+02)))
 FROM `insight`.`git_rows`
-WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key IN ('a', 'hours') AND entity_id IN {p0:Array(String)} AND metric_date BETWEEN {p2:Date} AND {p3:Date}
+WHERE tenant_id = {p1:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key IN ('a', 'hours') AND entity_id IN {p0:Array(String)} AND NOT ignore(toQuarter(metric_date)) AND toDate32(metric_date) BETWEEN {p2:Date32} AND {p3:Date32}
 GROUP BY _mc0;

@@ -7,5 +7,5 @@ WITH entity_id AS _mc0
 SELECT toString(_mc0),
   sumIf(toNullable(toFloat64(value)), 1)
 FROM `insight`.`git_rows`
-WHERE tenant_id = {p0:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'commits' AND metric_date BETWEEN {p1:Date} AND {p2:Date}
+WHERE tenant_id = {p0:String} AND entity_type = 'person' AND source_key = 'git' AND measure_key = 'commits' AND NOT ignore(toQuarter(metric_date)) AND toDate32(metric_date) BETWEEN {p1:Date32} AND {p2:Date32}
 GROUP BY _mc0;
