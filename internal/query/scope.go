@@ -25,9 +25,9 @@ type Proof struct {
 
 // These throw inside their subquery, which runs even if the statement then reads no row.
 const (
-	sameUUIDSQL  = `NOT (SELECT throwIf(count() != 1, '` + Moved + `') FROM system.tables WHERE database = %s AND name = %s AND uuid = %s)`
-	samePartsSQL = `NOT (SELECT throwIf(sum(` + quote.PartMark + `) != %[4]d, '` + Moved + `') ` +
-		`FROM system.parts WHERE active AND database = %[1]s AND table = %[2]s%[3]s)`
+	sameUUIDSQL  = `(SELECT throwIf(count() != 1, '` + Moved + `') FROM system.tables WHERE database = %s AND name = %s AND uuid = %s) = 0`
+	samePartsSQL = `(SELECT throwIf(sum(` + quote.PartMark + `) != %[4]d, '` + Moved + `') ` +
+		`FROM system.parts WHERE active AND database = %[1]s AND table = %[2]s%[3]s) = 0`
 	partDatesSQL = ` AND (toUInt16(max_date) = 0 OR toUInt16(max_date) >= %d AND toUInt16(min_date) <= %d)`
 )
 

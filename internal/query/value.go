@@ -104,10 +104,10 @@ func (o observations) distinctCount(g grain) string {
 	return "if(" + o.count() + " = 0, NULL, " + subjects + ")"
 }
 
-// binsSQL maps an array of events to the index of each one's bin. It takes the
-// events, the lowest, the highest and the number of bins.
-const binsSQL = `arrayMap(x -> if(%[3]s = %[2]s, 0, ` +
-	`least(%[4]d - 1, floor((x - %[2]s) * %[4]d / (%[3]s - %[2]s)))), %[1]s)`
+// binsSQL maps an array of events to the index of each one's bin. It takes the events and the number of bins.
+// The outer function only gives the events a name, since ClickHouse analyses an alias again wherever it stands.
+const binsSQL = `arrayMap(_all -> arrayMap(x -> if(arrayMax(_all) = arrayMin(_all), 0, ` +
+	`least(%[2]d - 1, floor((x - arrayMin(_all)) * %[2]d / (arrayMax(_all) - arrayMin(_all))))), _all), [%[1]s])[1]`
 
 // histogram returns the columns for the lowest value, the highest, and the count of each bin.
 func (o observations) histogram(b *builder) []string {
@@ -116,7 +116,7 @@ func (o observations) histogram(b *builder) []string {
 	events := b.alias(o.call("groupArrayIf", "", event+", "+usable))
 	lowest := "arrayMin(" + events + ")"
 	highest := "arrayMax(" + events + ")"
-	bins := b.alias(fmt.Sprintf(binsSQL, events, lowest, highest, metric.HistogramBins))
+	bins := b.alias(fmt.Sprintf(binsSQL, events, metric.HistogramBins))
 
 	columns := make([]string, 0, 2+metric.HistogramBins)
 	columns = append(columns, "if(empty("+events+"), NULL, "+lowest+")", highest)

@@ -31,7 +31,7 @@ var (
 	running   = flag.String("clickhouse", "", "HTTP_PORT,NATIVE_PORT of a scratch ClickHouse on loopback that holds the warehouse already; its tables get changed")
 	count     = flag.Int("screens", 100, "different screens in a run of first visits")
 	seconds   = flag.Float64("seconds", 3, "the length of a run of repeats")
-	only      = flag.String("only", "person,roster,chart,latency,maintained,gauges", "the parts to run; there is also sidecar")
+	only      = flag.String("only", "person,roster,chart,latency,maintained,gauges", "the parts to run; there are also sidecar and shards")
 	profileTo = flag.String("profile", "", "a folder for CPU profiles of the repeats")
 )
 
@@ -101,6 +101,7 @@ func main() {
 		"latency":    b.measureLatency,
 		"maintained": b.measureMaintained,
 		"sidecar":    b.measureSidecar,
+		"shards":     b.measureShards,
 		"gauges":     func() { b.measureGauges("LowCardinality(String)"); b.measureGauges("String") },
 	}
 	for part := range strings.SplitSeq(*only, ",") {
@@ -125,18 +126,23 @@ func (b *bench) openWarehouse() (closeIt func()) {
 		b.clickhouse = &embedded.ClickHouse{HTTP: "127.0.0.1:" + http, Native: "127.0.0.1:" + native}
 		return func() {}
 	}
-	b.clickhouse = must(embedded.Start(b.ctx, os.Stderr))
+	b.clickhouse = b.startWarehouse(embedded.Setup{})
+	return b.clickhouse.Close
+}
+
+func (b *bench) startWarehouse(setup embedded.Setup) *embedded.ClickHouse {
+	server := must(setup.Start(b.ctx, os.Stderr))
 	var err error
 	if *script == "" {
-		err = sample.Load(b.ctx, b.clickhouse, *database, *people, 365, time.Now().UTC())
+		err = sample.Load(b.ctx, server, *database, *people, 365, time.Now().UTC())
 	} else {
-		err = b.clickhouse.Script(b.ctx, "", string(must(os.ReadFile(*script))), "param_people="+strconv.Itoa(*people))
+		err = server.Script(b.ctx, "", string(must(os.ReadFile(*script))), "param_people="+strconv.Itoa(*people))
 	}
 	if err != nil {
-		b.clickhouse.Close()
+		server.Close()
 	}
 	check(err)
-	return b.clickhouse.Close
+	return server
 }
 
 func (b *bench) sql(statement string) string {

@@ -149,21 +149,28 @@ func (b *bench) measureAfterRebuild(name string, s *rig.Server, screen func(int)
 
 // measureLatency times one client's requests, to be compared across sizes of the warehouse.
 func (b *bench) measureLatency() {
-	fmt.Printf("\nOne client, nine metrics' period and peer views\n\n%s\n", tableHead)
-	s := b.serve()
+	b.timeOneClient("one server")
+}
+
+// timeOneClient returns the times of misses and of hits.
+func (b *bench) timeOneClient(where string, flags ...string) (misses, hits timing) {
+	fmt.Printf("\nOne client, nine metrics' period and peer views, on %s\n\n%s\n", where, tableHead)
+	s := b.serve(flags...)
 	defer s.Stop()
-	var misses, hits [][]byte
-	for n := range min(9, *count) {
-		misses = append(misses, ask(b.screens.one(0), b.screens.days(30, 2*n), b.screens.mixed, 9, rig.Period, rig.Peer))
-	}
-	for n := range *count {
-		hits = append(hits, ask(b.screens.one(1+n), b.screens.days(30, 0), b.screens.mixed, 9, rig.Period, rig.Peer))
-	}
-	for i, bodies := range [][][]byte{misses, hits} {
-		l := b.visit(s.URL, bodies)
+	run := func(name string, count int, request func(n int) []byte) timing {
+		l := b.visit(s.URL, each(func(n int) [][]byte { return [][]byte{request(n)} }, count, 1))
 		l.inFlight = 1
-		agree(bodies, b.row([]string{"A new period: a miss", "A new person: a hit"}[i], s, l).replies, nil)
+		t := b.row(name, s, l)
+		agree(l.bodies, t.replies, map[string][]byte{string(l.bodies[0]): b.visit(b.uncached.URL, l.bodies[:1]).run().replies[0]})
+		return t
 	}
+	misses = run("A new period: a miss", min(9, *count), func(n int) []byte {
+		return ask(b.screens.one(0), b.screens.days(30, 2*n), b.screens.mixed, 9, rig.Period, rig.Peer)
+	})
+	hits = run("A new person: a hit", *count, func(n int) []byte {
+		return ask(b.screens.one(1+n), b.screens.days(30, 0), b.screens.mixed, 9, rig.Period, rig.Peer)
+	})
+	return misses, hits
 }
 
 // profile takes a CPU profile of the server for one run, if asked to.

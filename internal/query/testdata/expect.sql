@@ -3,7 +3,7 @@
 -- p0 list=false ["acme"]
 SELECT toString(entity_id), toUInt64(0), toInt64(0), toInt64(0), if(count(cohort_id) = 0, [], [ifNull(toString(min(cohort_id)), '')])
 FROM `insight`.`metric_entity_cohorts_current`
-WHERE tenant_id = {p0:String} AND entity_type = 'person' AND NOT (SELECT throwIf(sum(cityHash64(name, hash_of_all_files)) != 7, 'metricache: a table has changed') FROM system.parts WHERE active AND database = 'insight' AND table = 'metric_entity_cohorts_current' AND (toUInt16(max_date) = 0 OR toUInt16(max_date) >= 20697 AND toUInt16(min_date) <= 20727)) AND cohort_key = 'org_unit'
+WHERE tenant_id = {p0:String} AND entity_type = 'person' AND (SELECT throwIf(sum(cityHash64(name, hash_of_all_files)) != 7, 'metricache: a table has changed') FROM system.parts WHERE active AND database = 'insight' AND table = 'metric_entity_cohorts_current' AND (toUInt16(max_date) = 0 OR toUInt16(max_date) >= 20697 AND toUInt16(min_date) <= 20727)) = 0 AND cohort_key = 'org_unit'
 GROUP BY entity_id;
 
 -- relation="git_rows" grouped=true columns=2 max_groups=0
@@ -23,7 +23,7 @@ SELECT toString(_mc0), toUInt64(grouping(_mc2, _mc3)), toInt64(_mc3), toInt64(_m
   sumIf(toNullable(toFloat64(value)), 1),
   toFloat64(countIf(1))
 FROM `insight`.`git_rows` FINAL
-WHERE tenant_id = {p1:String} AND entity_type = 'person' AND NOT (SELECT throwIf(count() != 1, 'metricache: a table has changed') FROM system.tables WHERE database = 'raw' AND name = 'a\'s' AND uuid = 'uuid-a') AND NOT (SELECT throwIf(sum(cityHash64(name, hash_of_all_files)) != 9, 'metricache: a table has changed') FROM system.parts WHERE active AND database = 'raw' AND table = 'b') AND source_key = 'git' AND measure_key = 'commits' AND entity_id IN {p0:Array(String)} AND NOT ignore(toQuarter(metric_date)) AND toDate32(metric_date) BETWEEN {p2:Date32} AND {p3:Date32}
+WHERE tenant_id = {p1:String} AND entity_type = 'person' AND (SELECT throwIf(count() != 1, 'metricache: a table has changed') FROM system.tables WHERE database = 'raw' AND name = 'a\'s' AND uuid = 'uuid-a') = 0 AND (SELECT throwIf(sum(cityHash64(name, hash_of_all_files)) != 9, 'metricache: a table has changed') FROM system.parts WHERE active AND database = 'raw' AND table = 'b') = 0 AND source_key = 'git' AND measure_key = 'commits' AND entity_id IN {p0:Array(String)} AND NOT ignore(toQuarter(metric_date)) AND toDate32(metric_date) BETWEEN {p2:Date32} AND {p3:Date32}
 GROUP BY ROLLUP(_mc0, _mc2, _mc3)
 HAVING grouping(_mc0) = 0;
 
@@ -36,5 +36,5 @@ WITH entity_id AS _mc0
 SELECT toString(_mc0),
   sumIf(toNullable(toFloat64(value)), 1)
 FROM `insight`.`git_rows` FINAL
-WHERE tenant_id = {p0:String} AND entity_type = 'person' AND NOT (SELECT throwIf(count() != 1, 'metricache: a table has changed') FROM system.tables WHERE database = 'raw' AND name = 'a\'s' AND uuid = 'uuid-a') AND NOT (SELECT throwIf(sum(cityHash64(name, hash_of_all_files)) != 9, 'metricache: a table has changed') FROM system.parts WHERE active AND database = 'raw' AND table = 'b') AND source_key = 'git' AND measure_key = 'commits' AND NOT ignore(toQuarter(metric_date)) AND toDate32(metric_date) BETWEEN {p1:Date32} AND {p2:Date32}
+WHERE tenant_id = {p0:String} AND entity_type = 'person' AND (SELECT throwIf(count() != 1, 'metricache: a table has changed') FROM system.tables WHERE database = 'raw' AND name = 'a\'s' AND uuid = 'uuid-a') = 0 AND (SELECT throwIf(sum(cityHash64(name, hash_of_all_files)) != 9, 'metricache: a table has changed') FROM system.parts WHERE active AND database = 'raw' AND table = 'b') = 0 AND source_key = 'git' AND measure_key = 'commits' AND NOT ignore(toQuarter(metric_date)) AND toDate32(metric_date) BETWEEN {p1:Date32} AND {p2:Date32}
 GROUP BY _mc0;

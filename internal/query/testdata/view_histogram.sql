@@ -6,7 +6,7 @@
 -- p3 list=false ["2026-09-30"]
 WITH entity_id AS _mc0,
   groupArrayIf(assumeNotNull(toFloat64(value)), 1 AND isNotNull(value) AND isFinite(assumeNotNull(toFloat64(value)))) AS _mc1,
-  arrayMap(x -> if(arrayMax(_mc1) = arrayMin(_mc1), 0, least(10 - 1, floor((x - arrayMin(_mc1)) * 10 / (arrayMax(_mc1) - arrayMin(_mc1))))), _mc1) AS _mc2
+  arrayMap(_all -> arrayMap(x -> if(arrayMax(_all) = arrayMin(_all), 0, least(10 - 1, floor((x - arrayMin(_all)) * 10 / (arrayMax(_all) - arrayMin(_all))))), _all), [_mc1])[1] AS _mc2
 SELECT toString(_mc0),
   if(empty(_mc1), NULL, arrayMin(_mc1)),
   arrayMax(_mc1),
