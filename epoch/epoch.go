@@ -189,6 +189,11 @@ func (e *Epoch) Disputed() bool {
 // Snapshot holds an epoch for each relation. It never changes once built.
 type Snapshot map[Relation]*Epoch
 
+// Disputed reports whether the replicas differ in a relation of some reads, so that two right answers could too.
+func (s Snapshot) Disputed(reads []Read) bool {
+	return slices.ContainsFunc(reads, func(read Read) bool { return s[read.Relation] != nil && s[read.Relation].Disputed() })
+}
+
 // Content fingerprints the rows of a read. It returns false if they have no epoch.
 func (s Snapshot) Content(read Read) (Content, bool) {
 	e := s[read.Relation]

@@ -58,7 +58,7 @@ type fakeSource struct {
 	frozen   bool
 }
 
-func (s *fakeSource) Fingerprint(ctx context.Context, _ []Relation) (Snapshot, error) {
+func (s *fakeSource) Fingerprint(ctx context.Context, _ []Relation, _ Purpose) (Snapshot, error) {
 	s.readings++
 	if s.frozen {
 		<-ctx.Done()

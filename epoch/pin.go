@@ -73,10 +73,11 @@ func (p present) Table(read Read) Table {
 }
 
 func (p present) Confirm(ctx context.Context, reads []Read) error {
-	now, err := p.reader.Read(ctx, RelationsOf(reads))
+	later, err := p.reader.ask(question{RelationsOf(reads), ToStore})(ctx)
 	if err != nil {
 		return err
 	}
+	now := later.Epochs()
 	for _, read := range reads {
 		before, hadEpoch := p.epochs.Content(read)
 		after, _ := now.Content(read)

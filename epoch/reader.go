@@ -22,7 +22,23 @@ var errSlow = errors.New("reading epochs took too long")
 
 // Source reads the epochs of relations from the database. A Reader makes one call at a time.
 type Source interface {
-	Fingerprint(ctx context.Context, relations []Relation) (Snapshot, error)
+	Fingerprint(ctx context.Context, relations []Relation, purpose Purpose) (Snapshot, error)
+}
+
+// Purpose says what a reading is for.
+type Purpose int
+
+const (
+	// ToLookUp readings come with every request, and must be quick.
+	ToLookUp Purpose = iota
+	// ToStore readings vouch for rows that were just read, and may not rely on an earlier look at anything.
+	ToStore
+)
+
+// question is one caller's part of a reading.
+type question struct {
+	relations []Relation
+	purpose   Purpose
 }
 
 // Reader reads epochs, one reading at a time. All who ask during one share the next.
@@ -31,7 +47,7 @@ type Reader struct {
 	breaker  *flow.Breaker
 	log      *slog.Logger
 	duration prometheus.Histogram
-	rounds   *flow.Rounds[[]Relation, Snapshot]
+	rounds   *flow.Rounds[question, Snapshot]
 
 	latest  atomic.Pointer[Snapshot]
 	lastUse atomic.Int64          // when a caller last accepted an older reading, in Unix seconds
@@ -67,9 +83,14 @@ func (r *Reader) Present(relations []Relation, maxAge time.Duration) Ticket {
 	if allYounger(latest, relations, maxAge) {
 		return Ready(present{latest, r})
 	}
+	return r.ask(question{relations, ToLookUp})
+}
+
+// ask returns a ticket for the next reading.
+func (r *Reader) ask(q question) Ticket {
 	// During an outage the reading still goes ahead, to find out when it ends. But nobody waits for it.
 	outage := r.outage.Load()
-	round := r.rounds.Ask(relations)
+	round := r.rounds.Ask(q)
 	return func(ctx context.Context) (Pin, error) {
 		if outage != nil {
 			return Unpinned{}, *outage
@@ -124,10 +145,12 @@ func (r *Reader) KeepFresh(ctx context.Context, maxAge time.Duration) {
 }
 
 // readForAll makes one reading for all who share it.
-func (r *Reader) readForAll(asked [][]Relation) (Snapshot, error) {
+func (r *Reader) readForAll(asked []question) (Snapshot, error) {
 	relations := map[Relation]bool{}
-	for _, list := range asked {
-		for _, relation := range list {
+	purpose := ToLookUp
+	for _, q := range asked {
+		purpose = max(purpose, q.purpose)
+		for _, relation := range q.relations {
 			relations[relation] = true
 		}
 	}
@@ -136,7 +159,7 @@ func (r *Reader) readForAll(asked [][]Relation) (Snapshot, error) {
 	err := r.breaker.Do(func() (err error) {
 		ctx, cancel := context.WithTimeoutCause(context.Background(), ReadTimeout, errSlow)
 		defer cancel()
-		fresh, err = r.source.Fingerprint(ctx, slices.Collect(maps.Keys(relations)))
+		fresh, err = r.source.Fingerprint(ctx, slices.Collect(maps.Keys(relations)), purpose)
 		r.duration.Observe(time.Since(began).Seconds())
 		return err
 	})

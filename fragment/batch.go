@@ -87,7 +87,7 @@ func (e *Engine) runBatch(batch *flow.Batch[*batchResult], j job) {
 	batch.Publish(result)
 
 	var entries []cache.Entry
-	if len(computed) > 0 && j.batch.Purpose != ForReply {
+	if (len(computed) > 0 || result.moved) && j.batch.Purpose != ForReply {
 		entries, result.doubt = e.confirm(ctx, j, result, computed)
 	}
 	// They are stored before the batch finishes, so a later request finds either the batch or the entries.

@@ -58,7 +58,7 @@ func (w *world) change(edit func()) {
 	edit()
 }
 
-func (w *world) Fingerprint(context.Context, []epoch.Relation) (epoch.Snapshot, error) {
+func (w *world) Fingerprint(context.Context, []epoch.Relation, epoch.Purpose) (epoch.Snapshot, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	e := &epoch.Epoch{Base: epoch.DigestOf(fmt.Sprint(w.version))}

@@ -50,7 +50,9 @@ func (s *server) askTogether(requests [][]byte) {
 }
 
 func TestReplicas(t *testing.T) {
-	servers := startPair(t, embedded.Setup{}, asReplicas)
+	// With one thread, the same inserts give the same parts.
+	users := setTo("profiles", setTo("default", setTo("max_threads", "1"))) + setTo("users", setTo("default", "<password/><profile>default</profile>"))
+	servers := startPair(t, embedded.Setup{Users: setTo("clickhouse", users)}, asReplicas)
 	worlds := worldsOn(t, 12, servers...)
 	onEach(worlds, "CREATE TABLE same UUID '11111111-1111-4111-8111-111111111111' AS code_observations",
 		"INSERT INTO same SELECT * FROM code_observations ORDER BY metric_date, tenant_id, entity_id, measure_key, value, dimensions",

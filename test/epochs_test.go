@@ -22,7 +22,7 @@ func TestInsertIntoOneMonthKeepsTheOthersWhereThatCanBeProved(t *testing.T) {
 			w.sql("ALTER TABLE code_observations ADD COLUMN loaded_on Date DEFAULT today()",
 				"CREATE TABLE next AS code_observations ENGINE = "+layout+" ORDER BY (entity_id, measure_key, metric_date)", "SYSTEM STOP MERGES next",
 				"INSERT INTO next SELECT * FROM code_observations", "EXCHANGE TABLES next AND code_observations")
-			s := w.serve(w.miniredis())
+			s := w.serve(w.miniredis(), "--clickhouse-url=http://"+clickhouse.HTTP+"/"+w.database)
 			earlier, later := commits(1, 2, rig.Period, rig.Peer, weekly), rig.Request(sample.People(1, 2), october, rig.Metric("code.commits", rig.Period))
 			for _, request := range [][]byte{earlier, later} {
 				s.ask(miss, request)

@@ -88,11 +88,12 @@ func TestHeldRowsSurviveMergesAndTTL(t *testing.T) {
 	s := w.serve("--hold-database=holder", "--clickhouse-user=holder") // with only the grants that the manual names
 	before, id := s.correct(commits(1, 2, rig.Period)), s.hold("")
 	clone := w.sql("SELECT name FROM system.tables WHERE database = 'holder' AND create_table_query LIKE '%1024%'")
-	w.sql("OPTIMIZE TABLE code_observations FINAL", "OPTIMIZE TABLE holder."+clone)
+	w.sql("INSERT INTO code_observations SELECT * REPLACE (value + 1 AS value) FROM next", "OPTIMIZE TABLE code_observations FINAL",
+		"OPTIMIZE TABLE holder."+clone)
 	if held := s.with(holdHeader, id).expect(http.StatusOK, commits(1, 2, rig.Period)); !bytes.Equal(held.Body, before.Body) || bytes.Equal(held.Body, s.truth(commits(1, 2, rig.Period)).Body) {
 		t.Errorf("before: %s\nheld: %s", before.Body, held.Body)
 	}
-	w.contains(w.sql("SHOW CREATE holder."+clone), "ENGINE = MergeTree", "max_bytes_to_merge_at_max_space_in_pool = 0")
+	w.contains(w.sql("SHOW CREATE holder."+clone), "ENGINE = ReplacingMergeTree", "max_bytes_to_merge_at_max_space_in_pool = 0")
 	s.call(http.StatusNoContent, http.MethodDelete, "/v1/holds/"+id, "")
 }
 

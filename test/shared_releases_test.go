@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -131,8 +132,7 @@ func (w *world) conformsAs(user string, turn int) {
 func (w *world) checkRowPolicies() {
 	w.sql("CREATE USER seeing", "CREATE USER blind", "GRANT SELECT ON sample.* TO seeing, blind", "GRANT SELECT ON system.parts TO seeing, blind")
 	output, _ := w.doctor("--clickhouse-user=seeing")
-	_, grants, _ := strings.Cut(output, "Fix: GRANT SELECT ON system.row_policies")
-	w.sql(strings.SplitN("GRANT SELECT ON system.row_policies"+grants, ";", 3)[:2]...)
+	w.sql(regexp.MustCompile(`GRANT SHOW ROW POLICIES[^;]*`).FindString(output))
 
 	request := commits(1, 2, rig.Period)
 	seeing := w.serve("--redis-url=memory", "--clickhouse-user=seeing")
@@ -142,7 +142,13 @@ func (w *world) checkRowPolicies() {
 	blind.awaitHit(request)
 	old := seeing.correct(request)
 
-	w.sql("CREATE ROW POLICY large ON code_observations USING value > 3 TO seeing, blind")
+	const create = "CREATE ROW POLICY large ON code_observations USING value > 3 TO seeing, blind"
+	w.sql(create)
+	blind.try(commits(1, 3, rig.Period)) // it must not store what it sees before its next look for policies
+	w.sql("DROP ROW POLICY large ON code_observations")
+	blind.awaitHit(commits(1, 3, rig.Period))
+
+	w.sql(create)
 	defer w.sql("DROP ROW POLICY large ON code_observations")
 	if bytes.Equal(seeing.ask(miss, request).Body, old.Body) {
 		w.Error("the policy hides nothing")

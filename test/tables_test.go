@@ -25,6 +25,9 @@ func TestLoadThatRanTwiceCountsOnce(t *testing.T) {
 		"replacing":    {"ReplacingMergeTree", []int{1, 1}, "", []string{"default", "locked"}},
 		"collapsing":   {"CollapsingMergeTree(sign)", []int{1, -1, 1}, "", []string{"default", "locked"}},
 		"materialized": {"ReplacingMergeTree", []int{1, 1}, "CREATE MATERIALIZED VIEW code_observations TO twice AS SELECT *, toInt8(1) AS sign FROM once", []string{"default", "locked"}},
+		"under a view that says FINAL": {
+			"ReplacingMergeTree", []int{1, 1}, "CREATE VIEW code_observations AS SELECT * FROM twice AS t FINAL", []string{"locked"},
+		},
 		"under a view": {"ReplacingMergeTree", []int{1, 1}, "CREATE VIEW code_observations AS SELECT * FROM twice", []string{"default"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -44,6 +47,9 @@ func TestLoadThatRanTwiceCountsOnce(t *testing.T) {
 				}
 			} else {
 				w.sql(c.over)
+			}
+			if name == "under a view" {
+				w.serve("--clickhouse-user=locked", "--clickhouse-password=locked-secret").expect(http.StatusInternalServerError, request, "may not set final")
 			}
 			for _, user := range c.users {
 				s := w.serve("--redis-url=memory", "--clickhouse-user="+user, "--clickhouse-password="+map[string]string{"locked": "locked-secret"}[user])
@@ -152,7 +158,7 @@ func TestRowPolicyIsPartOfAnEpochOrEndsCaching(t *testing.T) {
 	blind := w.serve("--redis-url=memory", "--clickhouse-user=guarded_blind")
 	blind.ask(bypass+"uncacheable", commits(1, 2, rig.Period))
 	blind.ask(bypass+"uncacheable", builds)
-	blind.contains(blind.Output(), "GRANT SELECT ON system.row_policies")
+	blind.contains(blind.Output(), "GRANT SHOW ROW POLICIES")
 
 	s := w.serve("--redis-url=memory", "--clickhouse-user=guarded")
 	s.awaitHit(commits(1, 2, rig.Period))

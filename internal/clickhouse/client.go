@@ -128,6 +128,9 @@ func (c *Client) run(ctx context.Context, purpose string, access access, s state
 // must have changed, so it reads that again and tries once more.
 func (c *Client) runWithSettings(ctx context.Context, purpose string, access access, s statement) error {
 	var notBefore time.Time
+	if known := c.pool.profile.Load(); known != nil && known.problem != nil { // it may have been mended
+		notBefore = time.Now().Add(-profileLasts)
+	}
 	for {
 		p, err := c.pool.profileSince(ctx, notBefore)
 		if err != nil {

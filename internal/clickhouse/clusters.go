@@ -51,8 +51,8 @@ type replication struct {
 	readAt  time.Time
 	servers *servers // nil if err is set
 	err     error
-	// anyTable says that it has a replicated table, and everything that all of its relations are on those servers.
-	anyTable, everything bool
+	// anyTable says that it has a replicated table, and someLocal that its other relations may be on one server alone.
+	anyTable, someLocal bool
 }
 
 func newClusters(client *Client) *clusters {
@@ -73,36 +73,58 @@ func isReplicated(engine string) bool {
 
 // replicasOf returns the servers that a query for a relation with this engine may reach.
 func (c *clusters) replicasOf(ctx context.Context, database, engine string) (*servers, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if name := c.client.pool.options.Cluster; name != "" {
-		return c.find(ctx, name)
-	}
-	r := c.byDatabase[database]
-	if time.Since(r.readAt) > clustersLast || isReplicated(engine) && !r.anyTable {
-		engines, err := c.client.Texts(ctx, "clusters", fmt.Sprintf(enginesSQL, quote.Text(database)))
-		if err != nil {
-			return nil, err
-		}
-		r = c.discover(ctx, database, append(engines, engine))
-		c.byDatabase[database] = r
-	}
-	if r.err != nil && !r.everything && !isReplicated(engine) {
+	r := c.replicationOf(ctx, database, engine)
+	if r.err != nil && r.someLocal && !isReplicated(engine) {
 		return ownAddress, nil
 	}
 	return r.servers, r.err
 }
 
+// replicationOf takes the engine of one of the database's relations, if any is known.
+func (c *clusters) replicationOf(ctx context.Context, database, engine string) replication {
+	if name := c.client.pool.options.Cluster; name != "" {
+		named, err := c.named(ctx, name)
+		return replication{servers: named, err: err}
+	}
+	ctx, unlock := c.lock(ctx)
+	defer unlock()
+	r, known := c.byDatabase[database]
+	known = known && (r.anyTable || !isReplicated(engine))
+	if known && time.Since(r.readAt) < clustersLast {
+		return r
+	}
+	engines, err := c.client.Texts(ctx, "clusters", fmt.Sprintf(enginesSQL, quote.Text(database)))
+	switch {
+	case err != nil && known:
+		return r
+	case err != nil:
+		return replication{err: err}
+	}
+	r = c.discover(ctx, database, append(engines, engine))
+	c.byDatabase[database] = r
+	return r
+}
+
+// lock takes mu. Readings of epochs wait for that, so the context that it returns ends soon.
+func (c *clusters) lock(ctx context.Context) (_ context.Context, unlock func()) {
+	c.mu.Lock()
+	ctx, cancel := context.WithTimeout(ctx, elsewhereTime)
+	return ctx, func() {
+		cancel()
+		c.mu.Unlock()
+	}
+}
+
 var errUnnamedCluster = errors.New("ClickHouse does not say which servers those are; name them with --clickhouse-cluster")
 
 func (c *clusters) discover(ctx context.Context, database string, engines []string) replication {
-	r := replication{readAt: time.Now(), servers: ownAddress, everything: slices.Contains(engines, "Replicated.")}
+	r := replication{readAt: time.Now(), servers: ownAddress, someLocal: !slices.Contains(engines, "Replicated.")}
 	r.anyTable = slices.ContainsFunc(engines, isReplicated)
 	shared := slices.ContainsFunc(engines, func(engine string) bool { return strings.HasPrefix(engine, "Shared") })
 	switch {
 	case shared: // ClickHouse Cloud
 		r.servers, r.err = c.find(ctx, "default")
-	case r.everything:
+	case !r.someLocal:
 		r.servers, r.err = c.find(ctx, database)
 	case r.anyTable:
 		r.servers, r.err = c.findBySize(ctx, database)
@@ -134,12 +156,12 @@ var macroName = regexp.MustCompile(`^\{(\w+)\}$`)
 
 // named returns a cluster by its name, which may be a macro.
 func (c *clusters) named(ctx context.Context, name string) (*servers, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	ctx, unlock := c.lock(ctx)
+	defer unlock()
 	return c.find(ctx, name)
 }
 
-// find is named for a caller that holds mu.
+// find does the work of named. The caller holds mu.
 func (c *clusters) find(ctx context.Context, name string) (*servers, error) {
 	if err := c.list(ctx); err != nil {
 		return nil, err
@@ -149,7 +171,9 @@ func (c *clusters) find(ctx context.Context, name string) (*servers, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.byName[name] = c.byName[strings.Join(values, "")]
+		if found := c.byName[strings.Join(values, "")]; found != nil {
+			c.byName[name] = found
+		}
 	}
 	if c.byName[name] == nil {
 		return nil, fmt.Errorf("system.clusters has no cluster %s; name the servers with --clickhouse-cluster", name)
@@ -267,9 +291,14 @@ func (p *pool) peer(address string) (*pool, error) {
 
 // Replicas returns the name and the addresses of the cluster that a query for our database may reach, if there is one.
 func (c *Client) Replicas(ctx context.Context) (cluster string, addresses []string, err error) {
-	s, err := c.clusters.replicasOf(ctx, c.Database(), "")
+	s, err := c.replicas(ctx)
 	if err != nil {
 		return "", nil, err
 	}
 	return s.cluster, s.addresses, nil
+}
+
+func (c *Client) replicas(ctx context.Context) (*servers, error) {
+	r := c.clusters.replicationOf(ctx, c.Database(), "")
+	return r.servers, r.err
 }

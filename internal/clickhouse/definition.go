@@ -130,7 +130,7 @@ var (
 func (f *Fingerprinter) defineView(ctx context.Context, view epoch.Relation, ddl string) definition {
 	const subject = "it is a view that"
 	var d definition
-	tree, err := f.queryTree(ctx, view, ddl)
+	tree, err := f.client.queryTree(ctx, view, ddl)
 	if names := captures(tableFunctionNodes, tree); len(names) > 0 {
 		err = errors.New("it reads the table function " + names[0])
 	}
@@ -141,12 +141,16 @@ func (f *Fingerprinter) defineView(ctx context.Context, view epoch.Relation, ddl
 	names := captures(tableNodes, tree)
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		database, table, _ := strings.Cut(name, ".")
-		d.reads = append(d.reads, epoch.Relation{Database: database, Name: table})
+		d.reads = append(d.reads, relationInTree(name))
 	}
 	changing, err := f.client.ChangingFunction(ctx, captures(functionNodes, tree))
 	d.judge(subject, changing, err)
 	return d
+}
+
+func relationInTree(name string) epoch.Relation {
+	database, table, _ := strings.Cut(name, ".")
+	return epoch.Relation{Database: database, Name: table}
 }
 
 const viewTextSQL = `SELECT create_table_query, as_select FROM system.tables WHERE database = %s AND name = %s`
@@ -157,12 +161,12 @@ type viewText struct{ ddl, selection string }
 var ownSettings = regexp.MustCompile(`\b(apply_mutations_on_fly|use_query_cache|skip_unavailable_shards)\b`)
 
 // queryTree returns ClickHouse's analysis of the view that has this DDL.
-func (f *Fingerprinter) queryTree(ctx context.Context, view epoch.Relation, ddl string) (string, error) {
+func (c *Client) queryTree(ctx context.Context, view epoch.Relation, ddl string) (string, error) {
 	if name := ownSettings.FindString(ddl); name != "" {
 		return "", errors.New("it sets " + name)
 	}
 	q := Query{Purpose: "views", SQL: fmt.Sprintf(viewTextSQL, quote.Text(view.Database), quote.Text(view.Name))}
-	texts, err := collect(ctx, f.client, q, func(v *viewText) Row { return Row{&v.ddl, &v.selection} })
+	texts, err := collect(ctx, c, q, func(v *viewText) Row { return Row{&v.ddl, &v.selection} })
 	if err != nil {
 		return "", err
 	}
@@ -171,10 +175,10 @@ func (f *Fingerprinter) queryTree(ctx context.Context, view epoch.Relation, ddl 
 	}
 	selection := texts[0].selection
 	// The tree as written has every call; the resolved one has the tables. Later passes would drop some of both.
-	written, err := f.client.Explain(ctx, "views", "EXPLAIN QUERY TREE run_passes = 0 "+selection)
+	written, err := c.Explain(ctx, "views", "EXPLAIN QUERY TREE run_passes = 0 "+selection)
 	if err != nil {
 		return "", err
 	}
-	resolved, err := f.client.Explain(ctx, "views", "EXPLAIN QUERY TREE passes = 1 "+selection)
+	resolved, err := c.Explain(ctx, "views", "EXPLAIN QUERY TREE passes = 1 "+selection)
 	return written + resolved, err
 }

@@ -22,8 +22,10 @@ const (
 
 // Fingerprinter is an epoch.Source. It is not safe for concurrent use.
 type Fingerprinter struct {
-	client           *Client
-	definitions      map[place]definition
+	client      *Client
+	definitions map[place]definition
+	// seesPolicies holds for one whole reading. Without it, filterChecks stand in.
+	seesPolicies     bool
 	policiesDeniedAt time.Time
 	filterChecks     map[epoch.Relation]filterCheck
 }
@@ -51,8 +53,8 @@ type survey struct {
 }
 
 // Fingerprint reads the epochs of relations.
-func (f *Fingerprinter) Fingerprint(ctx context.Context, relations []epoch.Relation) (epoch.Snapshot, error) {
-	found, err := f.survey(ctx, relations)
+func (f *Fingerprinter) Fingerprint(ctx context.Context, relations []epoch.Relation, purpose epoch.Purpose) (epoch.Snapshot, error) {
+	found, err := f.survey(ctx, relations, purpose)
 	problem := ""
 	if stuck, isStuck := errors.AsType[*ProfileError](err); isStuck {
 		problem = stuck.Text
@@ -72,7 +74,8 @@ func (f *Fingerprinter) Fingerprint(ctx context.Context, relations []epoch.Relat
 	return snapshot, nil
 }
 
-func (f *Fingerprinter) survey(ctx context.Context, relations []epoch.Relation) (survey, error) {
+func (f *Fingerprinter) survey(ctx context.Context, relations []epoch.Relation, purpose epoch.Purpose) (survey, error) {
+	f.seesPolicies = time.Since(f.policiesDeniedAt) > policiesRetry
 	p, err := f.client.profileSince(ctx, time.Now().Add(-profileLasts))
 	if err != nil {
 		return survey{}, err
@@ -81,8 +84,8 @@ func (f *Fingerprinter) survey(ctx context.Context, relations []epoch.Relation) 
 	if err != nil {
 		return survey{}, err
 	}
-	if !f.seesPolicies() {
-		f.lookForFilters(ctx, here)
+	if !f.seesPolicies {
+		f.lookForFilters(ctx, here, purpose)
 	}
 	found := survey{reader: epoch.DigestOf(f.client.User(), string(p.digest[:])), here: here, elsewhere: f.readElsewhere(ctx, here)}
 	return found, context.Cause(ctx)
@@ -149,6 +152,7 @@ func (f *Fingerprinter) epoch(relation epoch.Relation, found survey, depth int) 
 		maps.Copy(e.Tables, inner.Tables)
 		e.Base = epoch.DigestOf(string(e.Base[:]), string(inner.Whole[:]))
 		e.Parts = append(e.Parts, inner.Parts...)
+		e.Spread = e.Spread || inner.Spread
 	}
 	return e
 }
@@ -162,8 +166,8 @@ func (f *Fingerprinter) whyUncacheable(relation epoch.Relation, found survey, de
 	switch {
 	case depth == 0:
 		return "it is a view that is nested too deeply"
-	case !f.seesPolicies() && f.filterChecks[relation].filtered:
-		return "a row policy hides some of its rows, and we may not follow its changes; " + f.client.PoliciesGrant()
+	case !f.seesPolicies && f.filterChecks[relation].filtered:
+		return "a row policy may hide some of its rows, and we may not follow its changes; " + f.client.PoliciesGrant()
 	case others != nil:
 		return others.problem
 	}

@@ -12,7 +12,7 @@ import (
 
 // PoliciesGrant is the statement that lets our user read the row policies.
 func (c *Client) PoliciesGrant() string {
-	return "GRANT SELECT ON system.row_policies TO " + quote.Name(c.User()) + "; GRANT SHOW ROW POLICIES ON *.* TO " + quote.Name(c.User()) + ";"
+	return "GRANT SHOW ROW POLICIES ON *.* TO " + quote.Name(c.User()) + ";"
 }
 
 // SeesPolicies reports whether our user may read the row policies.
@@ -41,6 +41,7 @@ func (f *Fingerprinter) judgeFilters(ctx context.Context, d *definition, filters
 
 // A user who may not read the row policies can still tell from a plan whether one applies.
 // That costs more than a reading of epochs, so it is done every filterCheckLasts, or less often where it is slow.
+// Before rows are stored, each table is looked at anew.
 const (
 	filterCheckLasts = time.Second
 	filterCheckShare = 100
@@ -51,19 +52,22 @@ type filterCheck struct {
 	due      time.Time
 }
 
-func (f *Fingerprinter) lookForFilters(ctx context.Context, here tables) {
+func (f *Fingerprinter) lookForFilters(ctx context.Context, here tables, purpose epoch.Purpose) {
 	ctx, cancel := context.WithTimeout(ctx, analysisTime)
 	defer cancel()
 	for relation, t := range here {
 		check := f.filterChecks[relation]
 		began := time.Now()
-		if t.engine == "" || began.Before(check.due) || f.definitions[place{table: relation}].problem != "" || ctx.Err() != nil {
+		due := began.After(check.due) || purpose == epoch.ToStore && hasParts(t.engine)
+		if !due || t.engine == "" || f.definitions[place{table: relation}].problem != "" {
 			continue
 		}
 		plan, err := f.client.Plan(ctx, relation)
-		if err == nil {
-			check.filtered = policyStep.MatchString(plan) || hasParts(t.engine) && HasFilter(plan)
+		if err != nil && !IsDenied(err) { // a user who may not read a table has no policy on it
+			f.filterChecks[relation] = filterCheck{filtered: true}
+			continue
 		}
+		check.filtered = policyStep.MatchString(plan) || hasParts(t.engine) && HasFilter(plan)
 		check.due = time.Now().Add(max(filterCheckLasts, min(filterCheckShare*time.Since(began), analysisRetry)))
 		f.filterChecks[relation] = check
 	}

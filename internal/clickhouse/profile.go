@@ -93,8 +93,8 @@ func (p *pool) profileSince(ctx context.Context, notBefore time.Time) (*profile,
 	}
 	fresh := newProfile(settings, began)
 	p.profile.Store(fresh)
-	if old == nil && settings["max_memory_usage"].fixed {
-		p.options.Log.Warn("the ClickHouse user may not change max_memory_usage, so --query-memory does not apply")
+	if old == nil && len(fresh.lacking()) > 0 {
+		p.options.Log.Warn("the ClickHouse user may not change these settings, so our queries do without", "settings", fresh.lacking())
 	}
 	return fresh, nil
 }
@@ -154,6 +154,27 @@ func newProfile(settings map[string]setting, readAt time.Time) *profile {
 		p.problem = stuckSettings(stuck...)
 	}
 	return p
+}
+
+// lacking names the safeguards of ours that the profile does not let us set.
+func (p *profile) lacking() []string {
+	var names []string
+	if p.settings["max_memory_usage"].fixed {
+		names = append(names, "max_memory_usage")
+	}
+	if cache, known := p.settings["use_query_condition_cache"]; known && !cache.allows("0") {
+		names = append(names, "use_query_condition_cache")
+	}
+	return names
+}
+
+// LackingSettings names the safeguards of ours that the user's profile does not let us set.
+func (c *Client) LackingSettings(ctx context.Context) []string {
+	p, err := c.profileSince(ctx, time.Time{})
+	if err != nil {
+		return nil
+	}
+	return p.lacking()
 }
 
 func stuckSettings(names ...string) *ProfileError {

@@ -76,7 +76,7 @@ type LoggedQueries struct {
 
 // Read returns the queries of the last so long.
 func (l *QueryLog) Read(ctx context.Context, last time.Duration) (LogReading, error) {
-	replicas, err := l.client.clusters.replicasOf(ctx, l.client.Database(), "")
+	replicas, err := l.client.replicas(ctx)
 	if err != nil {
 		return LogReading{}, err
 	}

@@ -17,7 +17,7 @@ type Param = driver.NamedValue
 // Row has a pointer for each column of a result.
 type Row []any
 
-// Query is a SELECT. Its rows come in no order.
+// Query is a SELECT. Its rows come in no order. It may become a subquery, where columns of one name are one column.
 type Query struct {
 	// Purpose goes into the log_comment.
 	Purpose string

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/internal/clickhouse/quote"
 )
 
@@ -26,15 +26,15 @@ type servers struct {
 	// relayed says that they last answered through the server at our address, and not each on its own port.
 	relayed atomic.Bool
 
-	mu      sync.Mutex
-	failure error // of the last try, which stands until retryAt
-	retryAt time.Time
+	// failure is set from when they have failed to answer until a probe gets through. Meanwhile nobody waits for them.
+	failure atomic.Pointer[error]
+	probing atomic.Bool
 }
 
 var ownAddress = &servers{}
 
-// After they have failed to answer, servers are left alone for this long, or ten times as long as that took.
-const serversRest = time.Second
+// probeRest is the least time between two probes.
+const probeRest = time.Second
 
 // relayedSQL needs a grant that lets the user query any host, so it is only for servers that we cannot reach.
 const relayedSQL = "SELECT *, toUInt32(shardNum()) FROM clusterAllReplicas(%s, view(\n%s\n))"
@@ -45,52 +45,54 @@ func collectEach[T any](ctx context.Context, c *Client, s *servers, q Query, fie
 		rows, err := collect(ctx, c, q, fields)
 		return [][]T{rows}, err
 	}
-	var all [][]T
-	direct := func() (err error) {
-		all, err = collectDirectly(ctx, c, s, q, fields)
-		return err
+	if failure := s.failure.Load(); failure != nil {
+		s.probe(c)
+		return nil, *failure
 	}
-	relayed := func() (err error) {
-		all, err = collectRelayed(ctx, c, s, q, fields)
-		return err
+	all, err := collectEitherWay(ctx, c, s, q, fields)
+	if isUnreachable(err) && !errors.Is(ctx.Err(), context.Canceled) {
+		s.failure.Store(&err)
 	}
-	err := s.try(ctx, direct, relayed)
 	return all, err
 }
 
-// try starts with the way that worked last. If both fail, it returns the error of the direct one.
-func (s *servers) try(ctx context.Context, direct, relayed func() error) error {
-	if err := s.recentFailure(); err != nil {
-		return err
+func isUnreachable(err error) bool { return err != nil && (!isFromServer(err) || IsBadLogin(err)) }
+
+// probe finds out in the background whether the servers answer again.
+func (s *servers) probe(c *Client) {
+	if s.probing.Swap(true) {
+		return
 	}
-	began := time.Now()
-	wasRelayed := s.relayed.Load()
-	if wasRelayed && relayed() == nil {
-		return nil
-	}
-	err := direct()
-	unreachable := err != nil && (!isFromServer(err) || IsBadLogin(err))
-	if unreachable && !wasRelayed && relayed() == nil {
-		s.relayed.Store(true)
-		return nil
-	}
-	s.relayed.Store(false)
-	if unreachable && !errors.Is(ctx.Err(), context.Canceled) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.failure = err
-		s.retryAt = time.Now().Add(max(serversRest, 10*time.Since(began)))
-	}
-	return err
+	go func() {
+		ctx, cancel := context.WithTimeout(context.Background(), epoch.ReadTimeout)
+		defer cancel()
+		_, err := collectEitherWay(ctx, c, s, Query{Purpose: "clusters", SQL: clockSQL}, func(now *int64) Row { return Row{now} })
+		if err == nil {
+			s.failure.Store(nil)
+		}
+		time.AfterFunc(probeRest, func() { s.probing.Store(false) })
+	}()
 }
 
-func (s *servers) recentFailure() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if time.Now().Before(s.retryAt) {
-		return s.failure
+// collectEitherWay starts with the way that worked last. If both fail, it returns the error of the direct one.
+func collectEitherWay[T any](ctx context.Context, c *Client, s *servers, q Query, fields func(*T) Row) ([][]T, error) {
+	wasRelayed := s.relayed.Load()
+	if wasRelayed {
+		if all, err := collectRelayed(ctx, c, s, q, fields); err == nil {
+			return all, nil
+		}
 	}
-	return nil
+	all, err := collectDirectly(ctx, c, s, q, fields)
+	s.relayed.Store(false)
+	if wasRelayed || !isUnreachable(err) {
+		return all, err
+	}
+	all, relayErr := collectRelayed(ctx, c, s, q, fields)
+	if relayErr != nil {
+		return nil, err
+	}
+	s.relayed.Store(true)
+	return all, nil
 }
 
 func collectDirectly[T any](ctx context.Context, c *Client, s *servers, q Query, fields func(*T) Row) ([][]T, error) {

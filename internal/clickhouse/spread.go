@@ -23,8 +23,13 @@ type spread struct {
 	sharded, dated bool
 }
 
+// elsewhereTime keeps a frozen server from taking the epochs of tables that are not on it.
+const elsewhereTime = epoch.ReadTimeout * 3 / 4
+
 // readElsewhere returns a spread for each relation that is not on our server alone.
 func (f *Fingerprinter) readElsewhere(ctx context.Context, here tables) map[epoch.Relation]*spread {
+	ctx, cancel := context.WithTimeout(ctx, elsewhereTime)
+	defer cancel()
 	all := map[epoch.Relation]*spread{}
 	spreadOf := func(relation epoch.Relation) *spread {
 		if all[relation] == nil {
@@ -69,10 +74,10 @@ func (f *Fingerprinter) readElsewhere(ctx context.Context, here tables) map[epoc
 func unseen(what string, err error) string {
 	server, isOne := errors.AsType[*serverError](err)
 	switch {
-	case !isOne:
+	case !isOne || isFromServer(err) && !IsBadLogin(err) && !IsDenied(err):
 		return fmt.Sprintf("we cannot see all of its %s: %.200s", what, err)
 	case IsDenied(err):
-		return fmt.Sprintf("we cannot see all of its %s: on %s, %s", what, server.address, NoPartsGrant)
+		return fmt.Sprintf("we cannot see all of its %s: give our ClickHouse user the same grants on %s", what, server.address)
 	default: // without the error's text, which differs each time
 		return fmt.Sprintf("we cannot see all of its %s: let our ClickHouse user log in at %s, or else grant it READ ON REMOTE", what, server.address)
 	}

@@ -15,17 +15,17 @@ import (
 // names are literals because those cost less than parameters.
 const (
 	tablesSQL = `SELECT database, name, engine, toString(uuid), create_table_query,
-  toUInt64(ifNull(total_rows, 0)), toUInt16(getSetting('apply_mutations_on_fly')), toUInt16(0), toUInt64(0)
+  toUInt64(ifNull(total_rows, 0)), toUInt16(0) AS first, toUInt16(0) AS last, toUInt64(0) AS mark, toBool(getSetting('apply_mutations_on_fly'))
 FROM system.tables WHERE database IN (%[1]s) AND name IN (%[2]s)
 UNION ALL
-SELECT database, table, 'part', name, hash_of_all_files, rows, toUInt16(min_date), toUInt16(max_date), ` + quote.PartMark + `
+SELECT database, table, 'part', name, hash_of_all_files, rows, toUInt16(min_date), toUInt16(max_date), ` + quote.PartMark + `, false
 FROM system.parts WHERE active AND database IN (%[1]s) AND table IN (%[2]s)`
 
 	// A policy without a table is for all of its database.
 	policiesSQL = `
 UNION ALL
 SELECT database, table, 'policy', ifNull(select_filter, ''),
-  toString((is_restrictive, apply_to_all, apply_to_list, apply_to_except, enabledRoles())), 0, 0, 0, 0
+  toString((is_restrictive, apply_to_all, apply_to_list, apply_to_except, enabledRoles())), 0, 0, 0, 0, false
 FROM system.row_policies WHERE database IN (%[1]s)`
 
 	// policiesRetry is how long a user who may not read the row policies is not asked to.
@@ -61,10 +61,11 @@ type systemRow struct {
 	rows              uint64
 	first, last       uint16
 	mark              uint64
+	mutationsOnTheFly bool
 }
 
 func (r *systemRow) fields() Row {
-	return Row{&r.relation.Database, &r.relation.Name, &r.kind, &r.id, &r.content, &r.rows, &r.first, &r.last, &r.mark}
+	return Row{&r.relation.Database, &r.relation.Name, &r.kind, &r.id, &r.content, &r.rows, &r.first, &r.last, &r.mark, &r.mutationsOnTheFly}
 }
 
 // readTables returns a reading for each server.
@@ -79,15 +80,14 @@ func (f *Fingerprinter) readTables(ctx context.Context, s *servers, relations []
 		sql := fmt.Sprintf(template, quote.Texts(slices.Compact(slices.Clone(databases))), quote.Texts(names))
 		return collectEach(ctx, f.client, s, Query{Purpose: "epochs", SQL: sql}, (*systemRow).fields)
 	}
-	var rows [][]systemRow
-	var err error
-	if f.seesPolicies() {
-		rows, err = read(tablesSQL + policiesSQL)
-		if IsDenied(err) {
-			f.policiesDeniedAt = time.Now()
-		}
+	template := tablesSQL
+	if f.seesPolicies {
+		template += policiesSQL
 	}
-	if !f.seesPolicies() {
+	rows, err := read(template)
+	if f.seesPolicies && IsDenied(err) && s == ownAddress {
+		f.seesPolicies = false
+		f.policiesDeniedAt = time.Now()
 		rows, err = read(tablesSQL)
 	}
 	readings := make([]tables, len(rows))
@@ -96,8 +96,6 @@ func (f *Fingerprinter) readTables(ctx context.Context, s *servers, relations []
 	}
 	return readings, err
 }
-
-func (f *Fingerprinter) seesPolicies() bool { return time.Since(f.policiesDeniedAt) > policiesRetry }
 
 func tablesOf(relations []epoch.Relation, rows []systemRow) tables {
 	read := tables{}
@@ -134,6 +132,6 @@ func (t *table) add(row systemRow) {
 		t.uuid = row.id
 		t.ddl = row.content
 		t.rows = row.rows
-		t.mutationsOnTheFly = row.first != 0
+		t.mutationsOnTheFly = row.mutationsOnTheFly
 	}
 }

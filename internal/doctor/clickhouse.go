@@ -33,6 +33,10 @@ func (d *doctor) checkClickHouse(ctx context.Context) {
 		d.fail("grants", clickhouse.NoPartsGrant+", so nothing is cached",
 			fmt.Sprintf("GRANT SELECT ON system.parts TO %[1]s; GRANT SELECT ON system.tables TO %[1]s;", d.user()))
 	}
+	if lacking := d.stack.ClickHouse.LackingSettings(ctx); len(lacking) > 0 {
+		d.warn("profile", "our queries may not set "+strings.Join(lacking, " or "),
+			"give the user readonly = 2, or set use_query_condition_cache = 0 and a max_memory_usage in its profile")
+	}
 	d.checkReplicas(ctx)
 	if !d.stack.ClickHouse.SeesPolicies(ctx) {
 		d.warn("row policies", "the user may not read them, so a new one takes a moment to show, and its table is then not cached",

@@ -70,7 +70,7 @@ func unreplicated(engine string) string {
 //  1. the table is swapped out;  2. the other one is cloned;  3. the first is swapped back.
 func (k *Keeper) epochOfClone(ctx context.Context, name string, before *epoch.Epoch) (*epoch.Epoch, error) {
 	clone := epoch.Relation{Database: k.options.Database, Name: name}
-	epochs, err := clickhouse.NewFingerprinter(k.client).Fingerprint(ctx, []epoch.Relation{clone})
+	epochs, err := clickhouse.NewFingerprinter(k.client).Fingerprint(ctx, []epoch.Relation{clone}, epoch.ToLookUp)
 	if err != nil {
 		return nil, err
 	}

@@ -57,7 +57,7 @@ func (c *Checker) compare(ctx context.Context, caller fragment.Caller, request *
 	for _, selection := range request.Metrics {
 		keys = append(keys, selection.Metric.Key)
 	}
-	if err != nil || pin.Confirm(ctx, plan.Reads()) != nil || !sidecar.Definitions.BuiltInSince(ctx, mark, caller, keys) {
+	if err != nil || !sameData(ctx, pin, plan.Reads()) || !sidecar.Definitions.BuiltInSince(ctx, mark, caller, keys) {
 		return skipped
 	}
 	for _, d := range differences {

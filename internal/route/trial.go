@@ -53,7 +53,7 @@ func (s *Sidecar) try(
 		return results
 	}
 	ours := o.Warehouse.Load(ctx, batch)
-	held := pinErr == nil && pin.Confirm(ctx, reads) == nil
+	held := pinErr == nil && sameData(ctx, pin, reads)
 
 	for _, want := range batch.Wants {
 		view := want.Route.View
@@ -70,6 +70,11 @@ func (s *Sidecar) try(
 		}
 	}
 	return results
+}
+
+// sameData reports whether all who have read since a pin was taken have read the same rows.
+func sameData(ctx context.Context, pin epoch.Pin, reads []epoch.Read) bool {
+	return !pin.Epochs().Disputed(reads) && pin.Confirm(ctx, reads) == nil
 }
 
 // bar leaves a metric to the upstream for the rest of its revision, on every replica.
