@@ -2,86 +2,92 @@ package api
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
+	"github.com/metricache/metricache/internal/flow"
 )
 
-const (
-	// Bodies and replies up to these sizes are bounded by the number of requests alone. Larger ones share a budget.
-	smallBody  = 64 << 10
-	smallReply = 512 << 10
-	maxWait    = 30 * time.Second
-)
+const maxWait = 30 * time.Second
 
 // busy is the limit that a request could not get past in time.
 type busy string
 
 func (b busy) Error() string { return string(b) }
 
-// admission bounds the requests in flight by their number and by their size.
+// admission bounds all requests by their memory, and those that need an origin by their number too.
+// So a hit never waits for a place that misses have taken.
 type admission struct {
-	requests, bodies, replies budget
-	waiting                   atomic.Int64
-	maxWaiting                int
+	memory                  *flow.Memory
+	misses                  *flow.Fair
+	maxRequests, maxWaiting int
+	waiting                 atomic.Int64
 }
 
-// budget is one thing that requests share.
-type budget struct {
-	name string
-	size int
-	left *semaphore.Weighted
+// permits is what one request holds.
+type permits struct {
+	tenant  string
+	account *flow.Account
+	miss    bool
 }
-
-// permits is what one request holds of each budget.
-type permits struct{ requests, bodies, replies int64 }
 
 func newAdmission(o Options) *admission {
-	newBudget := func(name string, size int) budget { return budget{name, size, semaphore.NewWeighted(int64(size))} }
-	return &admission{
-		requests:   newBudget("requests in flight (--max-requests)", o.MaxRequests),
-		bodies:     newBudget("memory for large requests", o.BodyBytes),
-		replies:    newBudget("memory for large replies", o.ReplyBytes),
-		maxWaiting: o.MaxWaiting,
-	}
+	return &admission{memory: o.Memory, misses: flow.NewFair(o.MaxRequests), maxRequests: o.MaxRequests, maxWaiting: o.MaxWaiting}
 }
 
-// acquire waits for an amount of a budget, or for all of it if that is less. It returns what it took.
-func (a *admission) acquire(ctx context.Context, from budget, amount int) (int64, error) {
-	wanted := int64(min(amount, from.size))
-	if from.left.TryAcquire(wanted) {
-		return wanted, nil
+// open returns the permits of a request that holds nothing yet. The caller must release them.
+func (a *admission) open(tenant string) permits {
+	return permits{tenant: tenant, account: a.memory.Open(tenant)}
+}
+
+// charge waits until the request may have so many more bytes.
+func (a *admission) charge(ctx context.Context, held *permits, use flow.Use, bytes int) error {
+	if err := held.account.Charge(use, bytes); !errors.Is(err, flow.ErrCrowded) {
+		return err
 	}
+	return a.wait(ctx, "memory", func(ctx context.Context) error { return held.account.Await(ctx, use, bytes) })
+}
+
+// admitMiss waits until the request may go to an origin.
+func (a *admission) admitMiss(ctx context.Context, held *permits) error {
+	if held.miss || a.misses.TryAcquire(held.tenant) {
+		held.miss = true
+		return nil
+	}
+	err := a.wait(ctx, "requests at the origin (--max-requests)", func(ctx context.Context) error { return a.misses.Acquire(ctx, held.tenant) })
+	held.miss = err == nil
+	return err
+}
+
+func (a *admission) wait(ctx context.Context, limit string, until func(context.Context) error) error {
 	waiting := a.waiting.Add(1)
 	defer a.waiting.Add(-1)
 	if waiting > int64(a.maxWaiting) {
-		return 0, busy(fmt.Sprintf("the limits of %d requests in flight (--max-requests) and %d waiting (--max-waiting) are reached",
-			a.requests.size, a.maxWaiting))
+		return busy(fmt.Sprintf("the limits of %s and of %d waiting (--max-waiting) are reached", limit, a.maxWaiting))
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, maxWait, busy("the request waited "+maxWait.String()+" for the limit of "+from.name))
+	ctx, cancel := limitWait(ctx, limit)
 	defer cancel()
-	if err := from.left.Acquire(ctx, wanted); err != nil {
-		return 0, context.Cause(ctx)
-	}
-	return wanted, nil
-}
-
-// reserve waits until there is memory for a reply of about so many bytes.
-func (a *admission) reserve(ctx context.Context, held *permits, bytes int) (err error) {
-	if bytes > smallReply {
-		held.replies, err = a.acquire(ctx, a.replies, bytes)
+	err := until(ctx)
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
 	}
 	return err
 }
 
+func limitWait(ctx context.Context, limit string) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, maxWait, busy("the request waited "+maxWait.String()+" for the limit of "+limit))
+}
+
+func (a *admission) releaseMiss(held *permits) {
+	if held.miss {
+		held.miss = false
+		a.misses.Release(held.tenant)
+	}
+}
+
 func (a *admission) release(held *permits) {
-	if held.replies > 0 {
-		a.replies.left.Release(held.replies)
-	}
-	if held.bodies > 0 {
-		a.bodies.left.Release(held.bodies)
-	}
-	a.requests.left.Release(held.requests)
+	a.releaseMiss(held)
+	held.account.Release()
 }

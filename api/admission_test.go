@@ -4,23 +4,25 @@ import (
 	"errors"
 	"testing"
 	"testing/synctest"
+
+	"github.com/metricache/metricache/internal/flow"
 )
 
-func TestLargeRepliesWaitForMemoryAndTooManyWaitersAreRefused(t *testing.T) {
+func TestMissesWaitTheirTurnAndTooManyWaitersAreRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a := newAdmission(Options{MaxRequests: 4, MaxWaiting: 1, ReplyBytes: 3 * smallReply})
-		var first, second, third, small permits
-		if err := a.reserve(t.Context(), &first, 100*smallReply); err != nil {
-			t.Fatalf("a reply above the whole budget must run alone, but got %v", err)
+		a := newAdmission(Options{MaxRequests: 1, MaxWaiting: 1, Memory: flow.NewMemory(1<<20, 1<<20)})
+		first, second, third, hit := a.open("a"), a.open("a"), a.open("a"), a.open("a")
+		if err := a.admitMiss(t.Context(), &first); err != nil {
+			t.Fatal(err)
 		}
 		admitted := make(chan error, 1)
-		go func() { admitted <- a.reserve(t.Context(), &second, 2*smallReply) }()
+		go func() { admitted <- a.admitMiss(t.Context(), &second) }()
 		synctest.Wait()
-		if _, refused := errors.AsType[busy](a.reserve(t.Context(), &third, 2*smallReply)); !refused || len(admitted) > 0 {
-			t.Fatal("the budget or the queue was passed")
+		if _, refused := errors.AsType[busy](a.admitMiss(t.Context(), &third)); !refused || len(admitted) > 0 {
+			t.Fatal("the limit or the queue was passed")
 		}
-		if err := a.reserve(t.Context(), &small, smallReply); err != nil {
-			t.Errorf("a small reply got %v", err)
+		if err := a.charge(t.Context(), &hit, flow.Replying, 1000); err != nil {
+			t.Errorf("a hit got %v", err)
 		}
 		a.release(&first)
 		if err := <-admitted; err != nil {

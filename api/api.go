@@ -12,6 +12,7 @@ import (
 
 	"github.com/metricache/metricache/api/auth"
 	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/internal/flow"
 	"github.com/metricache/metricache/internal/metric"
 )
 
@@ -38,9 +39,8 @@ type Options struct {
 	Holds      Holds
 
 	MaxRequests, MaxWaiting int
-	// BodyBytes and ReplyBytes are shared by the large requests in flight.
-	BodyBytes, ReplyBytes int
-	ReadTimeout           time.Duration
+	Memory                  *flow.Memory
+	ReadTimeout             time.Duration
 
 	Log      *slog.Logger
 	Registry prometheus.Registerer

@@ -8,38 +8,41 @@ import (
 	"net/http"
 	"os"
 	"time"
+
+	"github.com/metricache/metricache/internal/flow"
 )
 
-const maxBody = 1 << 20
+const (
+	maxBody   = 1 << 20
+	smallBody = 64 << 10
+	// connectionBytes is about what a request takes beside its body: its buffers, its stack and its headers.
+	connectionBytes = 32 << 10
+)
+
+// requestBytes is about what a request with a body of some length takes, with that parsed.
+func requestBytes(bodyLength int) int { return connectionBytes + 3*bodyLength }
 
 // readBody admits the request and reads its body, within the limits of size and time.
-func (s *server) readBody(ctx context.Context, x *exchange) (err error) {
-	declared := int(x.r.ContentLength) // negative if the body comes in chunks
-	if declared > maxBody {
+func (s *server) readBody(ctx context.Context, x *exchange) error {
+	limits := []int{int(x.r.ContentLength)}
+	switch {
+	case x.r.ContentLength > maxBody:
 		return errBodyTooLarge
+	case x.r.ContentLength < 0: // it comes in chunks, and is most likely small
+		limits = []int{smallBody, maxBody}
 	}
-	x.held.requests, err = s.admission.acquire(ctx, s.admission.requests, 1)
-	if err != nil {
-		return err
-	}
-	if declared <= smallBody {
-		if err := s.readUpTo(x, smallBody); err != nil {
+	for _, limit := range limits {
+		if err := s.admission.charge(ctx, &x.held, flow.Loading, requestBytes(limit)); err != nil {
 			return err
 		}
-	}
-	if declared > smallBody || len(x.body) > smallBody {
-		size := declared
-		if declared < 0 {
-			size = maxBody
-		}
-		x.held.bodies, err = s.admission.acquire(ctx, s.admission.bodies, size)
-		if err != nil {
+		if err := s.readUpTo(x, limit); err != nil {
 			return err
 		}
-		if err := s.readUpTo(x, maxBody); err != nil {
-			return err
+		if len(x.body) <= limit {
+			break
 		}
 	}
+	x.held.account.Keep(requestBytes(len(x.body)))
 	if len(x.body) > maxBody {
 		return errBodyTooLarge
 	}

@@ -55,8 +55,10 @@ func writeAtOnce(w http.ResponseWriter, r *http.Request, body []byte) {
 	defer corkBuffers.Put(held)
 	*held = (*held)[:0]
 	conn.held = held
-	_, _ = w.Write(body)
+	_, _ = w.Write(body) // this sets the deadline of the write below too
 	_ = http.NewResponseController(w).Flush()
 	conn.held = nil
-	_, _ = conn.Write(*held)
+	if _, err := conn.Write(*held); err != nil { // net/http does not know of it, and would go on to the next request
+		_ = conn.Close()
+	}
 }

@@ -34,6 +34,7 @@ func (s *server) receive(ctx context.Context, x *exchange) error {
 		return err
 	}
 	x.user = user
+	x.held = s.admission.open(user.Tenant)
 	x.caller = fragment.Caller{Tenant: user.Tenant, Header: credentials(x.r, user)}
 	return s.readBody(ctx, x)
 }

@@ -15,6 +15,8 @@ import (
 	"github.com/metricache/metricache/internal/metric"
 )
 
+var errTooLargeForUs = &fragment.ForwardError{Reason: "too_large"}
+
 // forward gives the upstream a metric-results request as it came, but for a tenant header that the token contradicts.
 func (s *server) forward(x *exchange, why *fragment.ForwardError, cause error) fragment.Status {
 	if x.namesHold() {
@@ -28,17 +30,23 @@ func (s *server) forward(x *exchange, why *fragment.ForwardError, cause error) f
 	if why.Unknown != "" {
 		s.counts.unknownName(why.Unknown)
 	}
+	x.held.account.Keep(requestBytes(len(x.body)))
+	if err := s.admission.admitMiss(x.r.Context(), &x.held); err != nil {
+		s.refuse(x.w, x.r, err)
+		return refused
+	}
 	status := s.engine.Bypassed(fragment.Bypass(why.Reason))
 
 	ctx, cancel := s.engine.Limit(x.r.Context())
 	defer cancel()
-	deadline, _ := ctx.Deadline()
-	// A caller who stops reading must not keep its permit.
-	_ = http.NewResponseController(x.w).SetWriteDeadline(deadline.Add(s.options.ReadTimeout))
 	r := x.r.Clone(ctx)
-	r.Body = io.NopCloser(bytes.NewReader(x.body))
-	r.ContentLength = int64(len(x.body))
-	r.TransferEncoding = nil
+	if errors.Is(cause, errBodyTooLarge) { // some of it is still unread
+		r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(x.body), x.r.Body))
+	} else {
+		r.Body = io.NopCloser(bytes.NewReader(x.body))
+		r.ContentLength = int64(len(x.body))
+		r.TransferEncoding = nil
+	}
 	r.Header.Set(auth.TenantHeader, x.user.Tenant)
 	x.w.Header().Set("Cache-Status", cacheStatus(status))
 	s.options.Upstream.ServeHTTP(x.w, r)

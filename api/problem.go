@@ -10,6 +10,7 @@ import (
 	"github.com/metricache/metricache/api/auth"
 	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/internal/flow"
 	"github.com/metricache/metricache/internal/metric"
 )
 
@@ -56,6 +57,7 @@ var publicErrors = []struct {
 	{auth.ErrBadCredentials, http.StatusUnauthorized, "unauthenticated", "AUTHN_FAILED"},
 	{auth.ErrNotVisible, http.StatusForbidden, "permission_denied", "entity_not_visible"},
 	{auth.ErrThrottled, http.StatusServiceUnavailable, "service_unavailable", ""},
+	{flow.ErrCrowded, http.StatusServiceUnavailable, "service_unavailable", ""},
 	{metric.ErrTenantMetricsOff, http.StatusForbidden, "permission_denied", "tenant_metrics_disabled"},
 	{epoch.ErrNoHold, http.StatusNotFound, "not_found", "hold_not_found"},
 	{epoch.ErrHoldMoved, http.StatusConflict, "aborted", "hold_moved"},
@@ -113,6 +115,9 @@ func problemOf(err error) problem {
 	if errors.Is(err, fragment.ErrUnreachable) {
 		p = errUnreachable
 	}
+	if errors.Is(err, flow.ErrTooLarge) {
+		p.detail = "the reply needs more memory than the limit of this process allows; ask for less at once"
+	}
 	if limit, ok := errors.AsType[*metric.LimitError](err); ok {
 		p.detail = limit.Error()
 	}
@@ -125,9 +130,7 @@ const statusCallerLeft = 499
 func (s *server) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	s.addUpstreamHeaders(w, r)
 	// net/http reads what is left of a body before it replies, and would wait for that without end.
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(min(s.options.ReadTimeout, time.Second)))
-	_ = control.SetWriteDeadline(time.Now().Add(3 * s.options.ReadTimeout))
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(min(s.options.ReadTimeout/2, time.Second)))
 	if verdict, ok := errors.AsType[*fragment.Verdict](err); ok {
 		maps.Copy(w.Header(), verdict.Header)
 		w.WriteHeader(verdict.Status)

@@ -8,6 +8,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -21,6 +22,10 @@ func NewProxy(target *url.URL, transport http.RoundTripper, patience time.Durati
 		ErrorLog:      slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(target)
+			// net/url would encode a path anew if it has a bare | or the like, and turn its %2F into a slash.
+			if path, _, _ := strings.Cut(r.In.RequestURI, "?"); strings.HasPrefix(path, "/") && !strings.HasPrefix(path, "//") {
+				r.Out.URL.Opaque = strings.TrimSuffix(target.EscapedPath(), "/") + path
+			}
 			// These are the gateway's, and the proxy has just dropped or rewritten them.
 			r.Out.Host = r.In.Host
 			r.Out.URL.RawQuery = r.In.URL.RawQuery

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"net/http"
 	"strconv"
 	"strings"
 	"time"
@@ -37,10 +36,9 @@ func (s *server) reply(x *exchange, answer fragment.Answer) {
 	} else {
 		header["Vary"] = []string{strings.Join(header["Vary"], ", ") + ", Accept-Encoding"}
 	}
-	// A caller who reads slowly must not hold a large reply's memory for long.
-	if len(body) > smallBody {
-		_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(3 * s.options.ReadTimeout))
-	}
+	// A caller who reads slowly keeps nothing but this reply.
+	s.admission.releaseMiss(&x.held)
+	x.held.account.Keep(requestBytes(len(x.body)) + len(answer.Reply.Body))
 	writeAtOnce(x.w, x.r, body)
 }
 

@@ -6,11 +6,13 @@ import (
 	"log/slog"
 	"mime"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/metricache/metricache/api/auth"
 	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/internal/flow"
 	"github.com/metricache/metricache/internal/metric"
 )
 
@@ -25,6 +27,8 @@ func (s *server) results(w http.ResponseWriter, r *http.Request) {
 		status = s.forward(x, forward, err)
 	} else if errors.Is(err, auth.ErrIssuerDown) && s.hasUpstream() && !x.namesHold() {
 		status = s.forwardUnauthenticated(x, err)
+	} else if errors.Is(err, errBodyTooLarge) && s.hasUpstream() && !x.namesHold() {
+		status = s.forward(x, errTooLargeForUs, err)
 	} else if err != nil {
 		status = refused
 		s.refuse(w, r, err)
@@ -47,23 +51,56 @@ func (s *server) answer(ctx context.Context, x *exchange) (fragment.Status, erro
 	if err != nil {
 		return "", err
 	}
-	if err := s.admission.reserve(ctx, &x.held, plan.EstimatedBytes()); err != nil {
-		return "", err
+	answer, err := s.compute(ctx, x, plan)
+	lackedMemory := errors.Is(err, flow.ErrCrowded) || errors.Is(err, flow.ErrTooLarge)
+	if lackedMemory && s.mayForward(x, plan) { // passing a reply through takes none
+		return "", errTooLargeForUs
 	}
-	pin, err := s.pin(ctx, x, plan)
-	if err != nil {
-		return "", err
+	if errors.Is(err, flow.ErrCrowded) {
+		answer, err = s.computeWithRoom(ctx, x, plan)
 	}
-	answer, err := s.engine.Answer(ctx, fragment.Ask{
-		Plan: plan, Caller: x.caller, Pin: pin, Refresh: wantsFresh(x.r), Arrived: x.arrived,
-		Authorize: func(ctx context.Context) error { return s.authorize(ctx, x, plan.Request()) },
-	})
 	if err != nil {
 		return "", x.blameHold(err)
 	}
 	s.reply(x, answer)
 	s.observe(x, plan, answer.Status)
 	return answer.Status, nil
+}
+
+func (s *server) compute(ctx context.Context, x *exchange, plan *fragment.Plan) (fragment.Answer, error) {
+	pin, err := s.pin(ctx, x, plan)
+	if err != nil {
+		return fragment.Answer{}, err
+	}
+	return s.engine.Answer(ctx, fragment.Ask{
+		Plan: plan, Caller: x.caller, Pin: pin, Refresh: wantsFresh(x.r), Arrived: x.arrived, Memory: x.held.account,
+		Authorize: func(ctx context.Context) error { return s.authorize(ctx, x, plan.Request()) },
+		Admit:     func(ctx context.Context) error { return s.admission.admitMiss(ctx, &x.held) },
+	})
+}
+
+// computeWithRoom tries again after others had the memory. It holds next to none while it waits, so no two wait for each other.
+func (s *server) computeWithRoom(ctx context.Context, x *exchange, plan *fragment.Plan) (fragment.Answer, error) {
+	waiting, cancel := limitWait(ctx, "memory")
+	defer cancel()
+	account := x.held.account
+	for {
+		s.admission.releaseMiss(&x.held)
+		account.Keep(requestBytes(len(x.body)))
+		room := account.Outgrown()
+		if err := s.admission.charge(waiting, &x.held, flow.Loading, room); err != nil {
+			return fragment.Answer{}, err
+		}
+		account.Refund(room)
+		answer, err := s.compute(ctx, x, plan)
+		if !errors.Is(err, flow.ErrCrowded) || waiting.Err() != nil {
+			return answer, err
+		}
+	}
+}
+
+func (s *server) mayForward(x *exchange, plan *fragment.Plan) bool {
+	return s.hasUpstream() && !x.namesHold() && !slices.ContainsFunc(plan.Request().Views(), (*metric.View).NeedsOwnSQL)
 }
 
 func (s *server) plan(ctx context.Context, x *exchange) (*fragment.Plan, error) {

@@ -21,8 +21,9 @@ const MemoryOnly = "memory"
 
 // Options configures a Cache. Every size is in bytes.
 type Options struct {
-	URL    string
-	Roots  *x509.CertPool // that a rediss:// server's certificate comes from; nil for the system's
+	URL string
+	// Roots returns the CAs that a rediss:// server's certificate may come from, or nil for the system's.
+	Roots  func() *x509.CertPool
 	Prefix string
 	TTL    time.Duration
 

@@ -1,9 +1,9 @@
 package cache
 
 import (
-	"crypto/tls"
 	"errors"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -20,10 +20,13 @@ var errBadURL = errors.New("not a Redis URL; write redis[s][+cluster|+sentinel]:
 func connect(o Options) (redis.UniversalClient, error) {
 	u, err := url.Parse(o.URL)
 	if err != nil {
+		u, err = url.Parse(escapeLogin(o.URL))
+	}
+	if err != nil {
 		return nil, errBadURL
 	}
 	scheme, topology, _ := strings.Cut(u.Scheme, "+")
-	if o.Roots != nil && scheme == "redis" {
+	if o.Roots != nil && o.Roots() != nil && scheme == "redis" {
 		return nil, errors.New("a CA file needs a rediss:// URL")
 	}
 	query := u.Query()
@@ -48,15 +51,29 @@ func connect(o Options) (redis.UniversalClient, error) {
 	}
 }
 
+// unescaped matches what a URL's user and password may not hold, beside a % that starts an escape.
+var unescaped = regexp.MustCompile(`%[0-9A-Fa-f]{2}|[^A-Za-z0-9:]`)
+
+// escapeLogin mends a URL whose password was put in as it is, as Insight's chart does.
+func escapeLogin(address string) string {
+	scheme, rest, _ := strings.Cut(address, "://")
+	end := max(0, strings.LastIndex(rest, "@"))
+	login := unescaped.ReplaceAllStringFunc(rest[:end], func(text string) string {
+		if len(text) == len("%00") && text[0] == '%' {
+			return text
+		}
+		return url.PathEscape(text)
+	})
+	return scheme + "://" + login + rest[end:]
+}
+
 func connectServer(address string, o Options) (redis.UniversalClient, error) {
 	options, err := redis.ParseURL(address)
 	if err != nil {
 		return nil, errBadURL
 	}
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	if options.TLSConfig != nil {
-		options.TLSConfig.RootCAs = o.Roots
-	}
+	options.Dialer = secureDialer(options.TLSConfig, o)
 	return redis.NewClient(options), nil
 }
 
@@ -69,7 +86,7 @@ func connectCluster(address string, o Options) (redis.UniversalClient, error) {
 	options.DisableRoutingPolicies = true
 	options.MaxRedirects = 1
 	options.ClusterStateReloadInterval = 2 * time.Second
-	trustEachHost(options.TLSConfig, o)
+	options.Dialer = secureDialer(options.TLSConfig, o)
 	return redis.NewClusterClient(options), nil
 }
 
@@ -78,14 +95,6 @@ func connectSentinel(address string, o Options) (redis.UniversalClient, error) {
 	if err != nil {
 		return nil, errBadURL
 	}
-	trustEachHost(options.TLSConfig, o)
+	options.Dialer = secureDialer(options.TLSConfig, o)
 	return redis.NewFailoverClient(options), nil
-}
-
-// trustEachHost has each of several hosts show its own name, not that of the URL's first.
-func trustEachHost(config *tls.Config, o Options) {
-	if config != nil {
-		config.ServerName = ""
-		config.RootCAs = o.Roots
-	}
 }

@@ -8,6 +8,7 @@ import (
 type counts struct {
 	durations               *prometheus.HistogramVec
 	failures, lost, dropped *prometheus.CounterVec
+	swept                   prometheus.Counter
 }
 
 func newCounts(registry prometheus.Registerer) counts {
@@ -27,6 +28,9 @@ func newCounts(registry prometheus.Registerer) counts {
 			"reason", "redis", "damaged", "read_budget"),
 		dropped: counter("metricache_dropped_writes_total", "Entries that were not written to Redis.",
 			"reason", "busy", "too_large", "redis", "redis_full", "budget", "no_info"),
+		swept: auto.NewCounter(prometheus.CounterOpts{
+			Name: "metricache_swept_entries_total", Help: "Entries that were removed from Redis: superseded ones, or the oldest for room.",
+		}),
 		durations: auto.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "metricache_redis_duration_seconds", Help: "Time of one Redis command or pipeline.",
 			Buckets: prometheus.ExponentialBuckets(0.0001, 2, 12),

@@ -23,20 +23,25 @@ func (l Leases) Take(ctx context.Context, key string) (release func()) {
 	if l.redis.absent() {
 		return func() {}
 	}
-	var taken bool
-	err := l.redis.doKey(ctx, key, "lease", func(ctx context.Context, key string) (err error) {
+	release, taken, err := l.TryTake(ctx, key)
+	if !taken && err == nil {
+		l.waitUntilFree(ctx, key)
+	}
+	return release
+}
+
+// TryTake takes the lease if nobody has it. release does nothing otherwise.
+func (l Leases) TryTake(ctx context.Context, key string) (release func(), taken bool, err error) {
+	err = l.redis.doKey(ctx, key, "lease", func(ctx context.Context, key string) (err error) {
 		taken, err = l.redis.client.SetNX(ctx, key, 1, leaseTTL).Result()
 		return err
 	})
-	if taken {
-		held, release := context.WithCancel(context.Background())
-		go l.renew(held, key)
-		return release
+	if !taken {
+		return func() {}, false, err
 	}
-	if err == nil {
-		l.waitUntilFree(ctx, key)
-	}
-	return func() {}
+	held, release := context.WithCancel(context.Background())
+	go l.renew(held, key)
+	return release, true, nil
 }
 
 func (l Leases) waitUntilFree(ctx context.Context, key string) {

@@ -121,6 +121,9 @@ func (r *remote) doKey(ctx context.Context, key, operation string, command func(
 	return errNoShard
 }
 
+// errSlow is a failure for the breaker alone. A miss makes several calls in a row, so slow ones cost it more than they save.
+var errSlow = errors.New("it answers too slowly")
+
 // do runs one command or pipeline within the timeout, unless the shard's breaker is open.
 func (r *remote) do(ctx context.Context, s *shard, operation string, command func(context.Context) error) error {
 	var refusal error
@@ -136,10 +139,16 @@ func (r *remote) do(ctx context.Context, s *shard, operation string, command fun
 		}
 		if errors.Is(err, redis.Nil) || redis.IsOOMError(err) || redis.IsPermissionError(err) {
 			refusal = err // an answer, so the server is well
-			return nil
+			err = nil
+		}
+		if err == nil && time.Since(began) > r.timeout/3 && operation != "write" {
+			return errSlow
 		}
 		return err
 	})
+	if errors.Is(err, errSlow) {
+		return refusal
+	}
 	return errors.Join(err, refusal)
 }
 

@@ -33,10 +33,18 @@ type room struct {
 
 	booked     atomic.Int64 // the ledger's last known total
 	warnHidden sync.Once
+	// These two call for a sweep.
+	written  atomic.Bool
+	pressure atomic.Pointer[noRoom]
 }
 
 // noRoom is the reason for a write that would crowd Redis.
 type noRoom string
+
+const (
+	overBudget noRoom = "budget"
+	redisFull  noRoom = "redis_full"
+)
 
 func (r noRoom) Error() string { return "no room in Redis: " + string(r) }
 
@@ -72,6 +80,7 @@ func (r *room) allowance() int64 { return int64(cmp.Or(r.budget, defaultBudget))
 
 // take fails unless the shard has room for so many bytes. It reports whether it booked them in the ledger.
 func (r *room) take(ctx context.Context, s *shard, bytes int64) (booked bool, err error) {
+	r.written.Store(true)
 	u, err := r.usage(ctx, s)
 	switch {
 	case err != nil:
@@ -84,7 +93,8 @@ func (r *room) take(ctx context.Context, s *shard, bytes int64) (booked bool, er
 	case u.Max == 0:
 		return true, r.book(ctx, bytes)
 	case u.Used+s.writing.Load() > u.Max*FullShare/100:
-		return false, noRoom("redis_full")
+		r.pressure.Store(new(redisFull))
+		return false, redisFull
 	}
 	return false, nil
 }
@@ -103,9 +113,12 @@ func (r *room) book(ctx context.Context, bytes int64) error {
 	} else { // the ledger's shard may be the only dead one, so count on from its last total
 		total = r.booked.Add(bytes)
 	}
+	if total > r.allowance()*3/4 { // early, so that the sweep is done before a write is refused
+		r.pressure.Store(new(overBudget))
+	}
 	if total > r.allowance() {
 		r.booked.Add(-bytes)
-		return noRoom("budget")
+		return overBudget
 	}
 	return nil
 }
@@ -118,7 +131,7 @@ func (r *room) bookInLedger(ctx context.Context, bytes int64) (int64, error) {
 	err := r.redis.doKey(ctx, ledgerKey, "budget", func(ctx context.Context, key string) error {
 		pipeline := r.redis.client.Pipeline()
 		pipeline.HIncrBy(ctx, key, expiry, bytes)
-		pipeline.Expire(ctx, key, max(2*r.ttl, 24*time.Hour))
+		pipeline.Expire(ctx, key, r.ledgerLife())
 		ledger := pipeline.HGetAll(ctx, key)
 		if _, err := pipeline.Exec(ctx); err != nil {
 			return err
@@ -147,18 +160,48 @@ func (r *room) refundOverwritten(ctx context.Context, sizes map[*redis.DurationC
 	refunds := map[string]int64{}
 	for left, size := range sizes {
 		if left.Val() > 0 {
-			refunds[r.ledgerField(left.Val())] += size
+			refunds[r.ledgerField(left.Val())] -= size
 		}
 	}
-	if len(refunds) == 0 {
-		return
+	if len(refunds) > 0 {
+		_ = r.correctLedger(ctx, refunds)
 	}
-	_ = r.redis.doKey(ctx, ledgerKey, "budget", func(ctx context.Context, key string) error {
+}
+
+// readLedger returns the bytes in each of the ledger's fields.
+func (r *room) readLedger(ctx context.Context) (map[string]int64, error) {
+	ledger := map[string]int64{}
+	err := r.redis.doKey(ctx, ledgerKey, "budget", func(ctx context.Context, key string) error {
+		fields, err := r.redis.client.HGetAll(ctx, key).Result()
+		for field, text := range fields {
+			ledger[field], _ = strconv.ParseInt(text, 10, 64)
+		}
+		return err
+	})
+	return ledger, err
+}
+
+// correctLedger adds bytes to fields. One that would fall below zero is dropped, or it would hide later writes.
+func (r *room) correctLedger(ctx context.Context, corrections map[string]int64) error {
+	return r.redis.doKey(ctx, ledgerKey, "budget", func(ctx context.Context, key string) error {
 		pipeline := r.redis.client.Pipeline()
-		for field, bytes := range refunds {
-			pipeline.HIncrBy(ctx, key, field, -bytes)
+		sums := map[string]*redis.IntCmd{}
+		for field, bytes := range corrections {
+			sums[field] = pipeline.HIncrBy(ctx, key, field, bytes)
+			r.booked.Add(bytes)
+		}
+		pipeline.Expire(ctx, key, r.ledgerLife())
+		if _, err := pipeline.Exec(ctx); err != nil {
+			return err
+		}
+		for field, sum := range sums {
+			if sum.Val() <= 0 {
+				pipeline.HDel(ctx, key, field)
+			}
 		}
 		_, err := pipeline.Exec(ctx)
 		return err
 	})
 }
+
+func (r *room) ledgerLife() time.Duration { return max(2*r.ttl, 24*time.Hour) }

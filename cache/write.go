@@ -87,7 +87,7 @@ func (c *Cache) writeChunk(ctx context.Context, s *shard, entries []record, chun
 	for _, i := range chunk {
 		key := c.options.Prefix + entries[i].key
 		sealed := seal(entries[i])
-		size := int64((len(key)+len(sealed))*5/4 + entryOverhead) // Redis's allocator rounds up by as much as a quarter
+		size := footprint(key, len(sealed))
 		bytes += size
 		sizes[pipeline.PTTL(ctx, key)] = size
 		pipeline.Set(ctx, key, sealed, c.options.TTL)

@@ -4,6 +4,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"math"
 	"time"
@@ -31,7 +32,7 @@ type Config struct {
 
 	RedisURL     string        `group:"Cache" placeholder:"URL" help:"Redis, or memory for this process only. Empty turns caching off."`
 	Cache        bool          `group:"Cache" default:"true" help:"false turns caching off. With an upstream, every request then passes through."`
-	TTL          time.Duration `group:"Cache" default:"1h" help:"The greatest age of an entry, and how long a superseded one takes up memory. 0 turns caching off."`
+	TTL          time.Duration `group:"Cache" default:"12h" help:"The greatest age of an entry. 0 turns caching off."`
 	MaxStaleness time.Duration `group:"Cache" default:"0s" help:"How old an epoch may be. 0: it is read after the request arrived."`
 	Memory       Bytes         `group:"Cache" default:"128MiB" help:"The size of the memory tier. 0 leaves only Redis, without populations."`
 
@@ -72,13 +73,13 @@ type Config struct {
 	HoldIdle     time.Duration `group:"Holds" default:"1h" help:"How long an unused hold lasts."`
 	MaxHolds     int           `group:"Holds" default:"32" help:"Holds of one tenant."`
 
-	MaxRequests      int           `group:"Limits" default:"256" help:"Requests in flight."`
+	MaxRequests      int           `group:"Limits" default:"256" help:"Requests that may need an origin at once. One tenant gets at most three quarters, and a hit is not counted."`
 	MaxWaiting       int           `group:"Limits" default:"1024" help:"Requests that wait for their turn. Further ones get 503."`
-	MaxQueries       int           `group:"Limits" default:"16" help:"Origin queries in flight. One tenant gets at most three quarters."`
+	MaxQueries       int           `group:"Limits" help:"Queries in flight at each origin: unless set, 16 at ClickHouse and 85 at the upstream. One tenant gets at most three quarters."`
 	QueryTimeout     time.Duration `group:"Limits" default:"30s" help:"The time limit of one origin query. A request gets twice as long."`
 	QueryMemory      Bytes         `group:"Limits" default:"2GiB" help:"The memory limit of one ClickHouse query."`
-	MaxUpstreamBytes Bytes         `group:"Limits" default:"64MiB" help:"The size limit of an upstream reply that we take apart."`
-	ReadTimeout      time.Duration `group:"Limits" default:"10s" help:"The time to send a request's headers, and again its body."`
+	MaxUpstreamBytes Bytes         `group:"Limits" default:"64MiB" help:"The size limit of an upstream reply that we take apart. A larger one is asked for again and passed through."`
+	ReadTimeout      time.Duration `group:"Limits" default:"10s" help:"The time to send a request's headers, and again its body, and to take each MiB of the reply."`
 	DrainDelay       time.Duration `group:"Limits" default:"0s" help:"How long to stay up, unready, after SIGTERM, so that load balancers notice."`
 }
 
@@ -87,6 +88,12 @@ const NoIdentity = "none"
 
 // Caching reports whether the cache is on.
 func (c *Config) Caching() bool { return c.Cache && c.TTL > 0 && c.RedisURL != "" }
+
+// WarehouseQueries is the number of our own queries that may be in flight.
+func (c *Config) WarehouseQueries() int { return cmp.Or(c.MaxQueries, 16) }
+
+// UpstreamCalls is the same for the upstream. By default one tenant's share is the 64 requests that Insight takes.
+func (c *Config) UpstreamCalls() int { return cmp.Or(c.MaxQueries, 85) }
 
 // ChecksVisibility reports whether an identity service says whom a caller may see.
 func (c *Config) ChecksVisibility() bool { return c.IdentityURL != "" && c.IdentityURL != NoIdentity }

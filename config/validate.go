@@ -107,7 +107,7 @@ func (c *Config) checkLimits(p *problems) {
 		{"hold-idle", int(c.HoldIdle)},
 		{"max-holds", c.MaxHolds},
 		{"max-requests", c.MaxRequests},
-		{"max-queries", c.MaxQueries},
+		{"max-queries", c.WarehouseQueries()},
 		{"query-timeout", int(c.QueryTimeout)},
 		{"query-memory", int(c.QueryMemory)},
 		{"max-upstream-bytes", int(c.MaxUpstreamBytes)},

@@ -40,6 +40,10 @@ func (r Read) Spanning(other Read) Read {
 	return r
 }
 
+func (r Read) overlaps(other Read) bool {
+	return r.Last.IsZero() || other.Last.IsZero() || !r.Last.Before(other.First) && !r.First.After(other.Last)
+}
+
 // RelationsOf lists the relations of reads, each once.
 func RelationsOf(reads []Read) []Relation {
 	var relations []Relation
@@ -108,8 +112,17 @@ func (e *Epoch) ComesFrom(relation Relation) bool {
 	return found
 }
 
+const secondsPerDay = 24 * 60 * 60
+
+// dates returns a read of all that the part can hold.
+func (p Part) dates(relation Relation) Read {
+	if p.Last == 0 {
+		return Read{Relation: relation}
+	}
+	return Read{relation, time.Unix(int64(p.First)*secondsPerDay, 0), time.Unix(int64(p.Last)*secondsPerDay, 0)}
+}
+
 func (p Part) liesOutside(first, last time.Time) bool {
-	const secondsPerDay = 24 * 60 * 60
 	endsBefore := int64(p.Last) < first.Unix()/secondsPerDay
 	startsAfter := int64(p.First) > last.Unix()/secondsPerDay
 	return p.Last > 0 && (endsBefore || startsAfter)

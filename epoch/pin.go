@@ -3,6 +3,7 @@ package epoch
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 )
@@ -63,11 +64,18 @@ func (p present) Table(read Read) Table {
 	}
 	e := p.epochs[read.Relation]
 	table.Proofs = e.Tables
-	if e.narrows(read) && e.Tables[read.Relation].HasParts {
-		proof := ProofOfParts(slices.Collect(e.partsOf(read)))
-		proof.First = read.First
-		proof.Last = read.Last
-		table.Proofs = map[Relation]Proof{read.Relation: proof}
+	if !e.narrows(read) {
+		return table
+	}
+	// All parts of a dated relation are those of one table.
+	table.Proofs = maps.Clone(e.Tables)
+	for relation, proof := range e.Tables {
+		if proof.HasParts {
+			proof = ProofOfParts(slices.Collect(e.partsOf(read)))
+			proof.First = read.First
+			proof.Last = read.Last
+			table.Proofs[relation] = proof
+		}
 	}
 	return table
 }

@@ -53,7 +53,13 @@ type Reader struct {
 	lastUse atomic.Int64          // when a caller last accepted an older reading, in Unix seconds
 	outage  atomic.Pointer[error] // set while readings are not worth waiting for
 
-	logged map[uncached]bool // only the running reading uses it
+	lag      atomic.Int64 // the least time that the last few readings took
+	probedAt atomic.Int64 // in Unix nanoseconds
+	unrest   unrest
+
+	// Only the running reading uses these.
+	logged    map[uncached]bool
+	durations []time.Duration
 }
 
 type uncached struct {
@@ -63,7 +69,8 @@ type uncached struct {
 
 // NewReader returns a Reader that has read nothing yet.
 func NewReader(source Source, breaker *flow.Breaker, log *slog.Logger, registry prometheus.Registerer) *Reader {
-	r := &Reader{source: source, breaker: breaker, log: log, logged: map[uncached]bool{}}
+	r := &Reader{source: source, breaker: breaker, log: log, logged: map[uncached]bool{}, durations: make([]time.Duration, slowReadings)}
+	r.unrest.relations = map[Relation]*churn{}
 	r.rounds = flow.NewRounds(r.readForAll)
 	r.duration = promauto.With(registry).NewHistogram(prometheus.HistogramOpts{
 		Name: "metricache_epoch_read_duration_seconds", Help: "Time of one reading of epochs.",
@@ -160,7 +167,7 @@ func (r *Reader) readForAll(asked []question) (Snapshot, error) {
 		ctx, cancel := context.WithTimeoutCause(context.Background(), ReadTimeout, errSlow)
 		defer cancel()
 		fresh, err = r.source.Fingerprint(ctx, slices.Collect(maps.Keys(relations)), purpose)
-		r.duration.Observe(time.Since(began).Seconds())
+		r.noteDuration(time.Since(began))
 		return err
 	})
 	if err == nil {
@@ -182,8 +189,11 @@ func (r *Reader) record(fresh Snapshot, began time.Time) Snapshot {
 	for relation, e := range fresh {
 		e.ReadAt = began
 		e.Since = began
-		if old := all[relation]; old != nil && old.Whole == e.Whole {
-			e.Since = old.Since
+		if old := all[relation]; old != nil {
+			r.unrest.noteReading(relation, old, e)
+			if old.Whole == e.Whole {
+				e.Since = old.Since
+			}
 		}
 		all[relation] = e
 		note := uncached{relation, e.Uncacheable}

@@ -56,6 +56,7 @@ type batchResult struct {
 	byKey      map[string]outcome // for the others
 	authorized bool
 	moved      bool // an origin found a table that is not the pin's
+	took       time.Duration
 	doubt      error
 }
 
@@ -91,7 +92,10 @@ func (e *Engine) runBatch(batch *flow.Batch[*batchResult], j job) {
 		entries, result.doubt = e.confirm(ctx, j, result, computed)
 	}
 	// They are stored before the batch finishes, so a later request finds either the batch or the entries.
-	e.cache.Store(entries, release)
+	e.cache.Store(entries, func() {
+		release()
+		j.batch.Memory.Release()
+	})
 }
 
 // leaseAndLookAgain picks up what was stored since the slots were found missing. It first waits
@@ -122,13 +126,18 @@ func (e *Engine) compute(ctx context.Context, j job) (*batchResult, []*slot) {
 	results := e.callOrigins(ctx, j.batch, wants)
 	took := time.Since(began)
 
-	result := &batchResult{bySlot: map[*slot]outcome{}, byKey: map[string]outcome{}}
+	result := &batchResult{bySlot: map[*slot]outcome{}, byKey: map[string]outcome{}, took: took}
+	if ctx.Err() == nil {
+		e.registry.noteOwnLoads(results, took)
+	}
+	expires := began.Add(e.cache.TTL() + time.Second - 1) // a fragment keeps whole seconds
 	var computed []*slot
 	for _, s := range j.slots {
 		o := outcome{fragment: s.fragment}
 		if s.missing() {
 			loaded := results[wantOf[s]]
 			o = loaded.outcomeFor(s)
+			o.fragment.expireBy(expires)
 			result.authorized = result.authorized || loaded.Authorized
 			result.moved = result.moved || errors.Is(o.err, epoch.ErrMoved)
 			if s.scope == everyone && ctx.Err() == nil {
@@ -230,19 +239,21 @@ func (r Result) outcomeFor(s *slot) outcome {
 
 // confirm returns the entries to store, or the reason that the results may not belong to the pin.
 func (e *Engine) confirm(ctx context.Context, j job, result *batchResult, computed []*slot) ([]cache.Entry, error) {
-	doubt := epoch.ErrMoved
-	if !result.moved {
-		doubt = flow.Protect(func() error { return j.batch.Pin.Confirm(ctx, j.reads) })
+	doubt := flow.Protect(func() error { return j.batch.Pin.Confirm(ctx, j.reads) })
+	if result.moved {
+		doubt = epoch.ErrMoved
+	}
+	if errors.Is(doubt, epoch.ErrMoved) && j.batch.Purpose == ForCache {
+		e.options.Epochs.NoteSpoiled(j.batch.Pin, j.reads, result.took)
 	}
 	if doubt != nil {
 		e.counts.discarded.WithLabelValues(string(bypassFor(doubt))).Inc()
 		return nil, doubt
 	}
-	expires := time.Now().Add(e.cache.TTL() + time.Second - 1) // a fragment keeps whole seconds
 	var entries []cache.Entry
 	for _, s := range computed {
 		if o := result.byKey[s.key]; s.key != "" && o.shareable() {
-			entries = append(entries, cache.Entry{Key: s.key, Value: o.fragment.expiringBy(expires), Splittable: s.scope == everyone})
+			entries = append(entries, cache.Entry{Key: s.key, Value: o.fragment, Splittable: s.scope == everyone})
 		}
 	}
 	return entries, nil

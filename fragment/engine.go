@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/metricache/metricache/cache"
 	"github.com/metricache/metricache/epoch"
@@ -43,6 +44,9 @@ type Engine struct {
 	registry *Registry
 	counts   counts
 
+	computeTimes computeTimes
+	aside        *semaphore.Weighted // of the builds that requests have started
+
 	// Background builds are slow on purpose, so they claim their keys apart and no request ever joins one.
 	requests, builds flow.Claims[*batchResult]
 	// refreshes counts the requests that were computed anew on the caller's demand.
@@ -57,6 +61,9 @@ func New(o Options) *Engine {
 		memo:     newMemo(o.MemoBytes, o.Registry),
 		registry: newRegistry(time.Now),
 		counts:   newCounts(o.Registry),
+
+		computeTimes: newComputeTimes(),
+		aside:        semaphore.NewWeighted(asideAtOnce),
 	}
 }
 
@@ -75,6 +82,9 @@ type Ask struct {
 	Pin epoch.Ticket
 	// Authorize returns nil if the caller may see all of the plan's entities. It is called at most once.
 	Authorize func(context.Context) error
+	// Admit, if set, returns when the asking may use an origin. Memory, if set, is charged what that sends and the reply.
+	Admit  func(context.Context) error
+	Memory *flow.Account
 	// Refresh computes everything anew.
 	Refresh bool
 	// Arrived is when the request did. An asking without one never waits for a background build.
@@ -90,11 +100,6 @@ type Answer struct {
 	Status Status
 	// The time spent waiting for epochs, for the cache and for the origin.
 	EpochTime, CacheTime, OriginTime time.Duration
-}
-
-// Present starts to read the epochs of a plan's tables, and returns at once.
-func (e *Engine) Present(plan *Plan) epoch.Ticket {
-	return e.options.Epochs.Present(plan.relations, e.options.MaxStaleness)
 }
 
 // Answer serves what is known and computes the rest. Trouble with the cache or
@@ -113,12 +118,14 @@ func (e *Engine) Answer(ctx context.Context, ask Ask) (Answer, error) {
 	epochTime := time.Since(began)
 
 	answer, found := e.repeat(ask, basis)
-	if !found {
-		var err error
+	var err error
+	if found {
+		err = ask.Memory.Charge(flow.Replying, len(answer.Reply.Body))
+	} else {
 		answer, err = e.compose(ctx, ask, basis, permit)
-		if err != nil {
-			return Answer{}, err
-		}
+	}
+	if err != nil {
+		return Answer{}, err
 	}
 	if err := permit.require(ctx); err != nil {
 		return Answer{}, err
@@ -136,7 +143,10 @@ func (e *Engine) compose(ctx context.Context, ask Ask, basis basis, permit *perm
 		return Answer{}, err
 	}
 	began := time.Now()
-	known := e.lookUp(ctx, ask.Plan, basis)
+	known, err := e.lookUp(ctx, ask, basis)
+	if err != nil {
+		return Answer{}, err
+	}
 	cacheTime := time.Since(began)
 
 	complete, err := e.load(ctx, ask, known, permit)
@@ -145,13 +155,16 @@ func (e *Engine) compose(ctx context.Context, ask Ask, basis basis, permit *perm
 	}
 	originTime := time.Since(began) - cacheTime
 
-	reply, err := e.render(complete)
+	reply, err := e.render(complete, ask.Memory)
 	if err != nil {
 		return Answer{}, err
 	}
 	status := e.status(ask, complete)
 	if err := confirmCursors(ctx, ask.Plan, basis, status); err != nil {
 		return Answer{}, err
+	}
+	if status != Hit && status != Partial {
+		e.computeTimes.note(ask.Plan, originTime)
 	}
 	e.memo.set(ask.Plan, reply)
 	return Answer{Reply: reply, Status: status, CacheTime: cacheTime, OriginTime: originTime}, nil

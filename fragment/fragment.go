@@ -2,6 +2,7 @@ package fragment
 
 import (
 	"encoding/binary"
+	"math"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -49,14 +50,19 @@ type Wrapping struct {
 	Expires time.Time
 }
 
+// headBytes is a kind and an expiry, which is in Unix seconds or zero.
+const headBytes = 1 + 4
+
+func (f Fragment) setExpiry(t time.Time) {
+	binary.LittleEndian.PutUint32(f[1:], uint32(min(t.Unix(), math.MaxUint32)))
+}
+
 func pack(kind kind, wrapping Wrapping, body []byte) Fragment {
-	var expires uint64
+	f := make([]byte, headBytes, headBytes+binary.MaxVarintLen32+len(wrapping.Envelope)+len(body))
+	f[0] = byte(kind)
 	if !wrapping.Expires.IsZero() {
-		expires = uint64(wrapping.Expires.Unix())
+		Fragment(f).setExpiry(wrapping.Expires)
 	}
-	f := make([]byte, 0, 10+len(wrapping.Envelope)+len(body))
-	f = append(f, byte(kind))
-	f = binary.AppendUvarint(f, expires)
 	f = binary.AppendUvarint(f, uint64(len(wrapping.Envelope)))
 	f = append(f, wrapping.Envelope...)
 	return append(f, body...)
@@ -70,7 +76,7 @@ type content struct {
 }
 
 func (f Fragment) open() content {
-	if len(f) == 0 {
+	if len(f) < headBytes {
 		return content{}
 	}
 	c := content{kind: kind(f[0])}
@@ -79,15 +85,10 @@ func (f Fragment) open() content {
 	default:
 		return content{}
 	}
-	rest := f[1:]
-	expires, size := binary.Uvarint(rest)
-	if size <= 0 {
-		return content{}
-	}
-	if expires > 0 {
+	if expires := binary.LittleEndian.Uint32(f[1:]); expires > 0 {
 		c.Expires = time.Unix(int64(expires), 0)
 	}
-	rest = rest[size:]
+	rest := f[headBytes:]
 	length, size := binary.Uvarint(rest)
 	if size <= 0 || length > uint64(len(rest)-size) {
 		return content{}
@@ -104,17 +105,15 @@ func (f Fragment) lasts(margin time.Duration) bool {
 	return c.kind != damaged && (c.Expires.IsZero() || time.Until(c.Expires) > margin)
 }
 
-// expiringBy returns a fragment whose life ends at some time, or before. That bounds
-// its age however often it is copied between tiers, and whatever an epoch has missed.
-func (f Fragment) expiringBy(latest time.Time) Fragment {
-	c := f.open()
-	if !c.Expires.IsZero() && c.Expires.Before(latest) {
-		return f
+// expireBy ends the life of a fragment that nobody else has yet at some time, or before.
+// That bounds its age however often it is copied between tiers, and whatever an epoch has missed.
+func (f Fragment) expireBy(latest time.Time) {
+	if c := f.open(); c.kind != damaged && (c.Expires.IsZero() || c.Expires.After(latest)) {
+		f.setExpiry(latest)
 	}
-	return pack(c.kind, Wrapping{Envelope: c.Envelope, Expires: latest}, c.body)
 }
 
-// Expires is when the fragment's life ends. It may be zero for one that is not stored.
+// Expires is when the fragment's life ends. It may be zero until the engine has it.
 func (f Fragment) Expires() time.Time { return f.open().Expires }
 
 // Enveloped reports whether the fragment came with members that we could not have written ourselves.

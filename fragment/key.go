@@ -7,10 +7,12 @@ import (
 	"strings"
 
 	"github.com/zeebo/xxh3"
+
+	"github.com/metricache/metricache/cache"
 )
 
 // keyVersion changes whenever a stored form does, because releases share a Redis during a rollout.
-const keyVersion = "v2:"
+const keyVersion = "v3:"
 
 // TenantKeys is how the keys of a tenant's fragments start.
 func TenantKeys(tenant string) string { return keyVersion + tenant + ":" }
@@ -24,6 +26,7 @@ func EntitiesDigest(ids []string) string {
 // version is a route under some epochs: what its keys have in common. The zero value cannot be cached.
 type version struct {
 	tenant string
+	// digest is the start of the probe, which holds for every epoch, then a dot, then a fingerprint of all.
 	digest string
 	rows   uint64 // that a query for everyone would read, at most
 }
@@ -50,7 +53,8 @@ func versionOf(route *Route, basis basis) version {
 		v.rows += content.Rows
 	}
 	sum := xxh3.Hash128(text).Bytes()
-	v.digest = hex.EncodeToString(sum[:])
+	digest := append(hex.AppendEncode(text[:0], route.Probe[:4]), '.')
+	v.digest = string(hex.AppendEncode(digest, sum[:]))
 	return v
 }
 
@@ -66,4 +70,15 @@ func (v version) taggedKey(tagSource, name string) string {
 		return ""
 	}
 	return keyVersion + v.tenant + ":{" + tagSource[len(tagSource)-3:] + "}:" + v.digest + ":" + name
+}
+
+// EditionOf is a cache.EditionOf. A view's fragments are superseded when it is stored under other epochs or another revision.
+func EditionOf(key string) (cache.Edition, bool) {
+	fields := strings.SplitN(key, ":", 5)
+	if len(fields) < 5 || !strings.HasPrefix(key, keyVersion) {
+		return cache.Edition{}, false
+	}
+	tenant := fields[1]
+	probe, version, found := strings.Cut(fields[3], ".")
+	return cache.Edition{Series: tenant + probe, Version: version}, found
 }

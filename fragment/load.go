@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/internal/flow"
@@ -13,7 +12,7 @@ import (
 // load returns a sheet on which every piece is done. That is the known one with
 // its gaps filled, unless old and new results turn out not to belong together.
 func (e *Engine) load(ctx context.Context, ask Ask, known *sheet, permit *permit) (*sheet, error) {
-	l := loader{engine: e, caller: ask.Caller, permit: permit, arrived: ask.Arrived}
+	l := loader{engine: e, ask: ask, permit: permit}
 	var s *sheet
 	var err error
 	if ask.Refresh && known.bypass == NoBypass {
@@ -34,10 +33,9 @@ func (e *Engine) load(ctx context.Context, ask Ask, known *sheet, permit *permit
 
 // loader fills sheets for one caller.
 type loader struct {
-	engine  *Engine
-	caller  Caller
-	permit  *permit
-	arrived time.Time
+	engine *Engine
+	ask    Ask
+	permit *permit
 }
 
 // freshness says whether results that others computed will do.
@@ -68,7 +66,7 @@ const sharedRounds = 2
 // fill returns when no slot is missing, or with the reason to give the sheet up.
 func (l loader) fill(ctx context.Context, s *sheet, freshness freshness) (Bypass, error) {
 	if freshness == reuse {
-		l.engine.awaitBuilds(ctx, s, l.arrived)
+		l.engine.awaitBuilds(ctx, s, l.ask.Arrived)
 	}
 	end := l.engine.registry.noteLoad(s)
 	bypass, err := l.loadRounds(ctx, s, freshness)
@@ -100,6 +98,14 @@ func (l loader) loadOnce(
 	ctx context.Context, s *sheet, missing []*slot, sharing flow.Sharing, freshness freshness,
 ) (Bypass, error) {
 	e := l.engine
+	if err := l.ask.Memory.Charge(flow.Loading, slotBytes*len(missing)); err != nil {
+		return NoBypass, err
+	}
+	if l.ask.Admit != nil {
+		if err := l.ask.Admit(ctx); err != nil {
+			return NoBypass, err
+		}
+	}
 	if !e.originWillAuthorize(s, missing) {
 		if err := l.permit.require(ctx); err != nil {
 			return NoBypass, err
@@ -112,7 +118,10 @@ func (l loader) loadOnce(
 
 	if member.Own != nil {
 		own := ownedBy(member, missing)
-		go e.runBatch(member.Own, newJob(s, l.caller, own, freshness))
+		j := newJob(s, l.ask.Caller, own, freshness)
+		j.batch.Memory = l.ask.Memory
+		j.batch.Memory.Hold()
+		go e.runBatch(member.Own, j)
 		wholeReply := member.OnlyOwn() && s.empty() && freshness != recomputeAndConfirm
 		bypass, err := l.takeOwn(ctx, s, member.Own, own, wholeReply)
 		if err != nil || bypass != NoBypass {

@@ -5,24 +5,34 @@ import (
 	"slices"
 
 	"github.com/metricache/metricache/cache"
+	"github.com/metricache/metricache/internal/flow"
 )
 
 // lookUp returns a sheet with all that the cache has for a plan: from memory, then from Redis.
-func (e *Engine) lookUp(ctx context.Context, plan *Plan, basis basis) *sheet {
+func (e *Engine) lookUp(ctx context.Context, ask Ask, basis basis) (*sheet, error) {
+	s := emptySheet(ask.Plan, basis)
+	e.counts.memory.add(e.fromMemory(s.missing(populationsOf)))
+	if err := ask.Memory.Charge(flow.Replying, slotBytes*s.slotsToMake()); err != nil || s.bypass != NoBypass {
+		return s, err
+	}
+	e.counts.memory.add(e.fromMemory(s.missing(s.ownSlots)))
+	e.counts.redis.add(e.fromRedis(ctx, s.missing(s.likelySlots)))
+	return s, ask.Memory.Charge(flow.Replying, s.ownBytes())
+}
+
+// emptySheet returns one that has keys, unless there is a reason to do without the cache.
+func emptySheet(plan *Plan, basis basis) *sheet {
 	if plan.bypass != NoBypass {
 		return newSheet(plan, basis, plan.bypass)
 	}
 	if basis.noEpochs != nil {
-		return newSheet(plan, basis, EpochUnavailable)
+		return newSheet(plan, basis, bypassFor(basis.noEpochs))
 	}
 	s := newSheet(plan, basis, NoBypass)
 	hasKeys := func(p piece) bool { return p.version.cacheable() || len(p.populations) > 0 }
 	if !slices.ContainsFunc(s.pieces, hasKeys) {
 		return newSheet(plan, basis, Uncacheable)
 	}
-	e.counts.memory.add(e.fromMemory(s.missing(populationsOf)))
-	e.counts.memory.add(e.fromMemory(s.missing(s.ownSlots)))
-	e.counts.redis.add(e.fromRedis(ctx, s.missing(s.likelySlots)))
 	return s
 }
 

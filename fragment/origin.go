@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/metricache/metricache/epoch"
+	"github.com/metricache/metricache/internal/flow"
 	"github.com/metricache/metricache/internal/metric"
 )
 
@@ -26,6 +27,8 @@ type Batch struct {
 	Wants       []*Want
 	Pin         epoch.Pin
 	Purpose     Purpose
+	// Memory is to be charged the results, and for a while what it takes to make them. It may be nil.
+	Memory *flow.Account
 	// Urgent is set for a background build. It reports whether requests keep missing what is being built.
 	Urgent func() bool
 }
@@ -63,6 +66,15 @@ type Result struct {
 	Private bool
 	// Authorized says that the origin has let the caller see every entity of the request.
 	Authorized bool
+}
+
+// Bytes is the size of its fragments.
+func (r Result) Bytes() int {
+	bytes := len(r.Whole) + len(r.Substitute)
+	for _, fragment := range r.ByEntity {
+		bytes += len(fragment)
+	}
+	return bytes
 }
 
 // FailAll gives every want the same error.

@@ -1,9 +1,16 @@
 package fragment
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/metricache/metricache/internal/flow"
+)
 
 // output collects the parts of a reply, so that it is allocated and copied once.
-type output struct{ parts [][]byte }
+type output struct {
+	parts  [][]byte
+	memory *flow.Account
+}
 
 var comma = []byte{','}
 
@@ -40,4 +47,19 @@ func (o *output) members(object []byte) {
 	}
 }
 
-func (o *output) join() []byte { return bytes.Join(o.parts, nil) }
+// charge counts a copy of some parts.
+func (o *output) charge(parts [][]byte) error {
+	const sliceBytes = 24
+	total := 0
+	for _, part := range parts {
+		total += sliceBytes + len(part)
+	}
+	return o.memory.Charge(flow.Replying, total)
+}
+
+func (o *output) join() ([]byte, error) {
+	if err := o.charge(o.parts); err != nil {
+		return nil, err
+	}
+	return bytes.Join(o.parts, nil), nil
+}

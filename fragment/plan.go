@@ -24,7 +24,7 @@ type Plan struct {
 	bypass           Bypass
 	originAuthorizes bool
 	hasAbsences      bool
-	estimatedBytes   int
+	paged            bool
 }
 
 // part is one view of the request, or its absence_context.
@@ -103,7 +103,7 @@ func forwardOpaque(view *metric.View) error {
 func (e *Engine) split(request *metric.Request, body []byte, routes Routes) *Plan {
 	p := &Plan{
 		request: request, body: body, routes: routes,
-		entities: EntitiesDigest(request.IDs), estimatedBytes: request.EstimatedBytes(), originAuthorizes: true,
+		entities: EntitiesDigest(request.IDs), originAuthorizes: true,
 	}
 	views := request.Views()
 	for i, selection := range request.Metrics {
@@ -123,7 +123,8 @@ func (e *Engine) split(request *metric.Request, body []byte, routes Routes) *Pla
 		p.bypass = TooManyKeys
 	}
 	// Cursors need epochs even where nothing is cached.
-	if p.bypass == NoBypass || slices.ContainsFunc(p.parts, part.paged) {
+	p.paged = slices.ContainsFunc(p.parts, part.paged)
+	if p.bypass == NoBypass || p.paged {
 		p.relations = epoch.RelationsOf(p.reads)
 	}
 	return p
@@ -148,14 +149,17 @@ func (p *Plan) add(route Route, position metric.Position) {
 
 func (p *Plan) countKeys() int {
 	keys := 0
-	for _, part := range p.parts {
-		if part.View.PerEntity() {
-			keys += len(p.request.IDs)
-		} else {
-			keys++
-		}
+	for i := range p.parts {
+		keys += p.keysOf(&p.parts[i])
 	}
 	return keys
+}
+
+func (p *Plan) keysOf(part *part) int {
+	if part.View.PerEntity() {
+		return len(p.request.IDs)
+	}
+	return 1
 }
 
 // Request is what the plan answers.
@@ -163,9 +167,6 @@ func (p *Plan) Request() *metric.Request { return p.request }
 
 // Reads lists all that the plan's results depend on.
 func (p *Plan) Reads() []epoch.Read { return p.reads }
-
-// EstimatedBytes is a generous guess at the memory that answering takes.
-func (p *Plan) EstimatedBytes() int { return p.estimatedBytes }
 
 // Routes yields the route of each view, with its position in the request.
 func (p *Plan) Routes() iter.Seq2[metric.Position, *Route] {

@@ -57,6 +57,7 @@ type record struct {
 	retryAt               time.Time
 
 	loads
+	cost cost
 }
 
 // loads is how requests that lacked a population have fared, under any key.
@@ -74,7 +75,8 @@ type Use struct {
 	// View is one that is read out of it, and Company that view's. View is nil if the population is not followed.
 	View    *metric.View
 	Company []*metric.View
-	Builder Builder
+	// Kind tells which of that view's populations it is.
+	Kind metric.Kind
 	// Requests counts those that read it or, if it is built in the background, missed it.
 	Requests int
 	Last     time.Time
@@ -96,7 +98,7 @@ func (e *Engine) Populations() *Registry { return e.registry }
 func (r *Registry) recordOf(population *Route) *record {
 	known, found := r.records.GetIfPresent(population.ID())
 	if !found {
-		known = &record{}
+		known = &record{use: Use{Kind: population.View.Kind}}
 		r.records.Set(population.ID(), known)
 	}
 	return known
@@ -106,7 +108,7 @@ func (r *Registry) recordOf(population *Route) *record {
 func (r *Registry) recordUnder(population *Route, key string) *record {
 	known := r.recordOf(population)
 	if known.key != key && known.key != "" { // misses from before it had any key still count
-		*known = record{use: known.use, loads: known.loads}
+		*known = record{use: known.use, loads: known.loads, cost: known.cost}
 	}
 	known.key = key
 	return known
@@ -118,7 +120,6 @@ func (r *Registry) countUse(known *record, p *part) {
 	if (known.use.View == nil || otherCompany) && followable(p) {
 		known.use.View = p.View
 		known.use.Company = p.Company
-		known.use.Builder = p.Builder
 	}
 	known.use.Requests++
 	known.use.Last = r.now()
@@ -183,6 +184,8 @@ func (r *Registry) noteBuild(population *slot, took time.Duration, o outcome) {
 	}
 	known := r.recordUnder(population.route, population.key)
 	known.misses = 0 // if it is evicted or has failed, it must earn its price again
+	known.cost.build = took
+	known.cost.spent = 0
 	if o.err == nil {
 		known.failures = 0
 		return
@@ -197,6 +200,26 @@ func (r *Registry) noteBuild(population *slot, took time.Duration, o outcome) {
 	}
 	known.retryAt = r.now().Add(min(rest<<min(known.failures, 12), longestRest))
 	known.failures++
+}
+
+// noteOwnLoads records what a batch has spent on views for a few entities, where a population could have served.
+func (r *Registry) noteOwnLoads(results map[*Want]Result, took time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for want, result := range results {
+		if want.Everyone || want.Route.Builder != OnDemand || len(want.Route.Populations) == 0 {
+			continue
+		}
+		known := r.recordOf(&want.Route.Populations[0])
+		known.cost.spent += took
+		known.cost.entityBytes = result.Bytes() / max(1, len(want.IDs))
+	}
+}
+
+func (r *Registry) costOf(population *Route) cost {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.recordOf(population).cost
 }
 
 func (r *Registry) resting(population *slot) bool { return r.Resting(population.route, population.key) }

@@ -3,6 +3,8 @@ package fragment
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -67,11 +69,16 @@ func TestPopulationIsBuiltOnceDifferentRequestsHavePaidForIt(t *testing.T) {
 	r := w.replica()
 	for n := 1; n <= 5; n++ {
 		r.expect(Miss, 1, r.askFor("a", n))
-		r.expect(Hit, 1, r.askFor("a", n))
+		if n < 5 {
+			r.expect(Hit, 1, r.askFor("a", n))
+			w.expectLoads(fmt.Sprint("a: ", n))
+		}
 	}
+	w.eventually(func() bool { return strings.Contains(w.redis.Dump(), ":all") })
+	w.change(func() { slices.Sort(w.loads) }) // the fifth caller does not wait for the build
 	r.expect(Hit, 1, r.askFor("a", 6))
 	r.expect(Partial, 1, r.askFor("a", 7, populationSize+1))
-	w.expectLoads("a: 1", "a: 2", "a: 3", "a: 4", "a: everyone", "a: 51")
+	w.expectLoads("a: 5", "a: everyone", "a: 51")
 }
 
 // buildSlowly starts a background build that lasts until release.

@@ -7,18 +7,19 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/metricache/metricache/internal/flow"
 	"github.com/metricache/metricache/internal/metric"
 	"github.com/metricache/metricache/internal/table"
 )
 
 // render writes the reply. That is the same whether its fragments were found or computed.
-func (e *Engine) render(s *sheet) (*Reply, error) {
+func (e *Engine) render(s *sheet, memory *flow.Account) (*Reply, error) {
 	request := s.plan.request
 	asked := slices.Concat(
 		[]byte(`,"entity":`), metric.Marshal(request.Entity()),
 		[]byte(`,"period":`), metric.Marshal(request.Period.Span()),
 	)
-	var out output
+	out := output{memory: memory}
 	out.text(`{"metrics":[`)
 	rest := s.pieces
 	for i, selection := range request.Metrics {
@@ -36,7 +37,11 @@ func (e *Engine) render(s *sheet) (*Reply, error) {
 	}
 	out.members(s.pieces[0].envelope.Unknown.Reply)
 	out.text("}")
-	return e.newReply(s, out.join()), nil
+	body, err := out.join()
+	if err != nil {
+		return nil, err
+	}
+	return e.newReply(s, body), nil
 }
 
 // writeMetric writes one metric's result. asked holds the members of its selection that all metrics share.
@@ -85,6 +90,9 @@ func (e *Engine) writeView(out *output, s *sheet, p *piece) error {
 		return nil
 	}
 	bodies, err := e.bodies(s, p)
+	if err == nil && p.readOut() { // other bodies were charged with their fragments
+		err = out.charge(bodies)
+	}
 	if err != nil {
 		return err
 	}

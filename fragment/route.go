@@ -57,7 +57,7 @@ type Route struct {
 type Builder int
 
 const (
-	// OnDemand populations are built by a request, once enough others have missed them.
+	// OnDemand populations are built beside a request, once enough others have missed them.
 	OnDemand Builder = iota
 	// FirstRequest populations are built by any request, since the view takes everyone's values anyway.
 	FirstRequest

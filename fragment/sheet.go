@@ -192,6 +192,31 @@ func (s *sheet) dropUselessPopulations(p *piece) {
 	}
 }
 
+// slotBytes is about what a slot takes with its key. Loading it takes as much again.
+const slotBytes = 220
+
+// slotsToMake counts the own slots of the unfinished pieces.
+func (s *sheet) slotsToMake() int {
+	count := 0
+	for i := range s.pieces {
+		if p := &s.pieces[i]; !p.done() {
+			count += s.plan.keysOf(p.part)
+		}
+	}
+	return count
+}
+
+// ownBytes is the size of the sheet's fragments, beside the populations that all askings share.
+func (s *sheet) ownBytes() int {
+	total := 0
+	for i := range s.pieces {
+		for _, own := range s.pieces[i].own {
+			total += len(own.fragment)
+		}
+	}
+	return total
+}
+
 // empty reports whether the sheet has no fragment at all.
 func (s *sheet) empty() bool {
 	present := func(slot *slot) bool { return !slot.missing() }

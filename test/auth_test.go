@@ -178,7 +178,7 @@ func TestBadSetUpIsRefusedAtStartWithoutItsPasswords(t *testing.T) {
 		{"--jwt-ca-file=" + catalogFile, "--jwt-ca-file"},
 		{"--compute=upstream", "--upstream-url"},
 		{"--redis-url=redis://u:s3cret@host:port", "--redis-url"},
-		{"--redis-url=redis+cluster://u:s3cret/x@host", "--redis-url"},
+		{"--redis-url=redis+cluster://u:s3cret/x@host:port", "--redis-url"},
 		{"--clickhouse-url=http://u:s3cret%@host", "--clickhouse-url"},
 		{"--upstream-url=http://u:s3cret%@host", "--upstream-url"},
 		{"--clickhouse-password -s3cret", "--listen"},

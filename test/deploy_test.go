@@ -179,7 +179,7 @@ func TestChart(t *testing.T) {
 	if w.runPod(w.podOf(killed), gateway).ask(bypass+"disabled", commits(1, 2, rig.Period)); strings.Contains(killed, "secret") {
 		t.Error("the kill switch needs a Secret")
 	}
-	for _, mistake := range []string{"cache.enable=false", "settings.clickhouse-password=x", "upstream.url=http://user:password@host"} {
+	for _, mistake := range []string{"cache.enable=false", "settings.clickhouse-password=x", "upstream.url=http://user:password@host", "cache.memory=400MiB"} {
 		if exec.Command("helm", "template", "r", chart, "--set", mistake).Run() == nil {
 			t.Errorf("the schema lets %s through", mistake)
 		}

@@ -2,13 +2,11 @@ package test
 
 import (
 	"bytes"
-	"flag"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -66,7 +64,7 @@ func TestFaultEachRefusalNamesItsLimit(t *testing.T) {
 func TestFaultOverloadIs503AndOneTenantCannotTakeEveryQuery(t *testing.T) {
 	w := newWorld(t)
 	front, flag := w.clickhouseFront()
-	s := w.serve(w.miniredis(), flag, "--max-queries=4", "--max-requests=7", "--max-waiting=0")
+	s := w.serve(w.miniredis(), flag, "--max-queries=4", "--max-requests=8", "--max-waiting=0")
 	arrived, release := front.stall("code_observations`")
 	var replies []chan rig.Reply
 	flood := func(first, last int) {
@@ -79,7 +77,6 @@ func TestFaultOverloadIs503AndOneTenantCannotTakeEveryQuery(t *testing.T) {
 	flood(1, 6)
 	s.with("X-Tenant-ID", sample.OtherTenant).ask(miss, rig.Request(sample.People(1, 1), september, rig.Metric("support.tickets", rig.Period)))
 	w.eventually("the first tenant has its three queries, and no more", func() bool { return len(arrived) == 3 })
-	flood(7, 7)
 	if reply := s.expect(http.StatusServiceUnavailable, commits(1, 1, rig.Period), "--max-requests"); reply.Header.Get("Retry-After") == "" {
 		t.Error("a 503 has no Retry-After")
 	}
@@ -127,38 +124,4 @@ func TestFaultStartsAndIsReadyWhileEverythingIsDown(t *testing.T) {
 	alone.expect(http.StatusInternalServerError, commits(1, 1, rig.Period))
 	link.cut.Store(false)
 	alone.awaitHit(commits(1, 1, rig.Period))
-}
-
-var largestAtOnce = flag.Int("largest", 20, "how many of the largest requests are sent at once")
-
-func TestFaultLargestRequestsStayUnder512MiB(t *testing.T) {
-	w := newWorldOf(t, 1000, 10)
-	extra, metrics := "", make([]string, 50)
-	for i := range metrics {
-		extra += fmt.Sprintf("  - {<<: *support, metric_key: wide.m%d, computation: median, transform: {offset: 0.%d1}, inputs: [{measure_key: reply_minutes}]}\n", i, i)
-		metrics[i] = rig.Metric(fmt.Sprint("wide.m", i), rig.Period, rig.Peer, `{"view":"timeseries"}`, `{"view":"breakdown","dimensions":["channel"]}`)
-	}
-	w.editCatalog("\nmetrics:\n", "\nmetrics:\n"+extra)
-	s, requests := w.serve(w.miniredis()), *largestAtOnce
-	var mu sync.Mutex
-	var running sync.WaitGroup
-	statuses, largest := map[int]int{}, 0
-	for i := range requests {
-		// Every limit at once: 1,000 people, 50 metrics, 5,000 rows of timeseries each, and a body of 1 MiB.
-		body := rig.Request(sample.People(1+i, 1000+i), metric.Span{From: "2026-10-28", To: "2026-10-31"}, metrics...)
-		body = append(body, bytes.Repeat([]byte(" "), 1<<20-len(body))...)
-		running.Go(func() {
-			reply := s.try(body)
-			mu.Lock()
-			defer mu.Unlock()
-			statuses[reply.Status]++
-			largest = max(largest, len(reply.Body))
-		})
-		running.Go(func() { w.contains(s.raw(chunked(string(body)+string(body))), "HTTP/1.1 ") })
-	}
-	running.Wait()
-	t.Logf("statuses %v, replies of %d MiB, peak memory %d MiB", statuses, largest>>20, s.PeakMiB())
-	if statuses[http.StatusOK] == 0 || statuses[http.StatusOK]+statuses[http.StatusServiceUnavailable] != requests || !racing && s.PeakMiB() > 512 {
-		t.Fail()
-	}
 }

@@ -170,7 +170,7 @@ func TestFaultTLSAndAnACLUserOnRedisAndValkey(t *testing.T) {
 			server := w.redisAt(program, child.FreeAddress(), "--save", "", "--tls-port", child.Port(secure), "--tls-auth-clients", "no", "--tls-cert-file", gateway.CAFile,
 				"--tls-key-file", w.write("key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))))
 			// This user can touch no key outside the prefix, and at first may not run INFO.
-			w.must(server.client.Do(t.Context(), "acl", "setuser", "cache", "on", ">p@ss", "~metricache:*", "+@read", "+@write", "+@connection").Err())
+			w.must(server.client.Do(t.Context(), "acl", "setuser", "cache", "on", ">p@ss", "~metricache:*", "+@read", "+@write", "+@connection", "-@dangerous").Err())
 			s := w.serve("--redis-url=rediss://cache:p%40ss@"+secure+"/2", "--redis-ca-file="+gateway.CAFile, redisOnly)
 			s.ask(miss, commits(1, 5, rig.Period, rig.Peer))
 			w.eventually("it declines to write blindly", func() bool { return s.count("metricache_dropped_writes_total", "no_info") == 10 })

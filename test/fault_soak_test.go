@@ -20,14 +20,20 @@ import (
 	"github.com/metricache/metricache/internal/metric"
 )
 
-var soakTime = flag.Duration("soak", 12*time.Second, "how long the soak test runs")
+var (
+	soakTime  = flag.Duration("soak", 12*time.Second, "how long each soak test runs")
+	soakPause = flag.Duration("soak-pause", 0, "how long each client of the sidecar's soak rests after a request")
+)
 
 const soakPeople = 40
 
 // soak is readers of a table in which every person's commits in each month add up to the number of changes so far.
 type soak struct {
 	*world
-	end time.Time
+	metrics []string
+	pause   time.Duration // of a client, after each request
+	end     time.Time
+	servers []*server
 	// finished counts the changes that every reply must reflect.
 	finished, requests atomic.Int64
 	running            sync.WaitGroup
@@ -46,16 +52,18 @@ func (w *world) newSoak() *soak {
 		"CREATE VIEW viewed AS SELECT * REPLACE ('viewed' AS source_key) FROM code_view")
 	w.editCatalog("\nmetrics:\n", "\nmetrics:\n  - {<<: *code, metric_key: code.viewed, source_key: viewed, computation: sum, inputs: [{measure_key: commits}]}\n",
 		"\nsources:\n", "\nsources:\n  - source: {key: viewed, source_ref: viewed}\n")
-	return &soak{world: w}
+	return &soak{world: w, metrics: []string{"code.commits", "code.viewed"}}
 }
 
 // start has so many clients read from the servers in turn, for the time of -soak.
 func (s *soak) start(clients int, servers ...*server) {
 	s.end = time.Now().Add(*soakTime)
+	s.servers = servers
 	for client := range clients {
 		s.running.Go(func() {
 			for dice := rand.New(rand.NewPCG(4, uint64(client))); time.Now().Before(s.end) && !s.Failed(); {
 				s.read(dice, servers[client%len(servers)])
+				time.Sleep(s.pause)
 			}
 		})
 	}
@@ -65,7 +73,7 @@ func (s *soak) read(dice *rand.Rand, from *server) {
 	first := 7 + dice.IntN(soakPeople-12)
 	least := float64(s.finished.Load())
 	period := pick(dice, september, october, metric.Span{From: "2026-09-10", To: "2026-09-20"})
-	views := rig.Metric(pick(dice, "code.commits", "code.viewed"), pick(dice, rig.Period, rig.Peer, weekly))
+	views := rig.Metric(pick(dice, s.metrics...), pick(dice, rig.Period, rig.Peer, weekly))
 	reply := from.try(rig.Request(sample.People(first, first+dice.IntN(5)), period, views))
 	s.requests.Add(1)
 	var got result
@@ -97,31 +105,43 @@ func TestFaultSoak(t *testing.T) {
 	flags := []string{"--redis-url=redis://" + link.address, "--memory=8MiB", defaultRedisTimeout}
 	replicas := []*server{w.serve(flags...), w.serve(flags...)}
 	soak.start(clients, replicas...)
+	soak.disturb(redis, link, soakRows, func(int64) {})
+	// An idle connection keeps one goroutine; requests and fills must leave none.
+	w.eventually("the goroutines are gone", func() bool { return replicas[0].count("go_goroutines") < clients+30 })
+}
+
+// disturb changes the table and troubles Redis until the soak ends, and then checks hits and memory.
+// rows spells an insert, and also is called at each step.
+func (s *soak) disturb(redis *realRedis, link *link, rows func(table string, value int64) string, also func(step int64)) {
 	var heap []int
-	for step := range time.Tick(2 * time.Second) {
-		if step.After(soak.end) {
+	for now := range time.Tick(max(2*time.Second, *soakTime/360)) {
+		if now.After(s.end) || s.Failed() {
 			break
 		}
-		next := soak.finished.Load() + 1
+		next := s.finished.Load() + 1
 		if next%2 == 0 {
-			w.sql("CREATE TABLE aside AS code_observations", soakRows("aside", next), "EXCHANGE TABLES aside AND code_observations", "DROP TABLE aside")
+			s.sql("CREATE TABLE aside AS code_observations", rows("aside", next), "EXCHANGE TABLES aside AND code_observations", "DROP TABLE aside")
 		} else {
-			w.sql(soakRows("code_observations", 1))
+			s.sql(rows("code_observations", 1))
 		}
-		soak.finished.Store(next)
+		s.finished.Store(next)
 		redis.Signal(map[bool]syscall.Signal{true: syscall.SIGSTOP, false: syscall.SIGCONT}[next%7 == 2])
 		link.cut.Store(next%7 == 4)
 		link.delay.Store(map[bool]int64{true: int64(100 * time.Millisecond)}[next%7 == 6])
-		heap = append(heap, replicas[0].count("go_gc_heap_live_bytes")>>20)
+		also(next)
+		heap = append(heap, s.servers[0].count("go_gc_heap_live_bytes")>>20)
 	}
-	soak.running.Wait()
+	s.running.Wait()
 	redis.Signal(syscall.SIGCONT)
-	// An idle connection keeps one goroutine; requests and fills must leave none.
-	w.eventually("the goroutines are gone", func() bool { return replicas[0].count("go_goroutines") < clients+30 })
-	middle, last := slices.Max(heap[len(heap)/3:2*len(heap)/3]), slices.Max(heap[2*len(heap)/3:])
-	t.Logf("%d requests, %d hits, %d changes; live heap %d MiB in the middle third and %d MiB in the last; %d goroutines",
-		soak.requests.Load(), replicas[0].hits()+replicas[1].hits(), soak.finished.Load(), middle, last, replicas[0].count("go_goroutines"))
-	if replicas[0].hits()+replicas[1].hits() == 0 || last > middle+16 {
-		t.Fail()
+	if s.Failed() {
+		return
+	}
+	middle := slices.Max(heap[len(heap)/3 : 2*len(heap)/3])
+	last := slices.Max(heap[2*len(heap)/3:])
+	hits := s.servers[0].hits() + s.servers[1].hits()
+	s.Logf("%d requests, %d hits, %d changes; live heap %d MiB in the middle third and %d MiB in the last; peak %d MiB; %d goroutines",
+		s.requests.Load(), hits, s.finished.Load(), middle, last, s.servers[0].PeakMiB(), s.servers[0].count("go_goroutines"))
+	if hits == 0 || last > middle+16 {
+		s.Fail()
 	}
 }

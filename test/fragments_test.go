@@ -123,7 +123,7 @@ func TestKeysAndTheirBounds(t *testing.T) {
 		if !strings.HasPrefix(key, "metricache:") || redis.Exists(key) && redis.TTL(key) <= 0 && !strings.Contains(key, "lease") {
 			t.Errorf("key %s is outside our prefix or never expires", key)
 		}
-		if strings.HasPrefix(key, "metricache:v2:"+sample.Tenant) && strings.Contains(key, ":5a3b1e00") {
+		if strings.HasPrefix(key, "metricache:v3:"+sample.Tenant) && strings.Contains(key, ":5a3b1e00") {
 			fragments++
 		}
 	}

@@ -20,12 +20,18 @@ func TestPopulationInUseIsRebuiltInTheBackground(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	s := w.serve(w.miniredis())
-	s.ask(miss, commits(1, 1, rig.Period, rig.Peer))
+	s.ask(miss, rig.Request(sample.People(1, 1), october, rig.Metric("code.commits", rig.Peer))) // nobody asks for this again
+	for person := 1; person <= 3; person++ {
+		s.correct(commits(person, person, rig.Period, rig.Peer))
+	}
 	s.awaitMaintained("ready", 2)
 	w.rebuild("code_observations")
 	s.awaitMaintained("settling", 1)
 	s.awaitMaintained("ready", 2)
 	s.ask(hit, commits(20, 21, rig.Period, rig.Peer))
+	if built := s.count(builds, `"period"`); built != 3 {
+		t.Errorf("%d builds, want October's once and September's twice", built)
+	}
 }
 
 func TestWindowsAreBuiltOnceForAllReplicasAndAgainBeforeTheTTL(t *testing.T) {
@@ -65,7 +71,9 @@ func TestTableThatNeverSettlesIsNotChased(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	s := w.serve(w.miniredis())
-	s.ask(miss, commits(1, 1, rig.Peer))
+	for person := 1; person <= 3; person++ {
+		s.correct(commits(person, person, rig.Peer))
+	}
 	for range 7 { // a change between every two looks
 		w.sql(insertCommits("code_observations", 1, "2026-09-10", 1))
 		reads := s.count("metricache_epoch_read_duration_seconds_count")

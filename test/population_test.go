@@ -39,6 +39,17 @@ func TestOnePeerQueryServesEveryoneOnEveryReplica(t *testing.T) {
 	}
 }
 
+// visitUntilHit asks for one new person after another until one is a hit, and returns that one.
+func (s *server) visitUntilHit(first int, request func(person int) []byte) int {
+	s.Helper()
+	person := first - 1
+	s.eventually("a first visit hits", func() bool {
+		person++
+		return s.correct(request(person)).Cache() == hit
+	})
+	return person
+}
+
 func TestPopularViewBecomesAPopulation(t *testing.T) {
 	w := newWorld(t)
 	s := w.serve(w.miniredis())
@@ -51,9 +62,7 @@ func TestPopularViewBecomesAPopulation(t *testing.T) {
 	if built := s.count(builds); built != 0 {
 		t.Fatalf("%d populations were built before they could pay", built)
 	}
-	s.ask(miss, request(5))
-	s.correct(request(7))
-	for person := 8; person <= 20; person++ {
+	for person := s.visitUntilHit(5, request); person <= 30; person++ {
 		s.ask(hit, request(person))
 	}
 	s.ask(hit, request(6))

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -43,6 +44,18 @@ func TestProxyChangesNothing(t *testing.T) {
 		if got.Method != c.method || got.RequestURI != c.target || got.body != " {not json" || "http://"+got.Host != c.server.URL ||
 			got.Header.Get("X-Forwarded-For") != "203.0.113.9" || got.Header.Get("X-Mine") != "kept" || got.Header["Accept-Encoding"] != nil {
 			t.Errorf("%s arrived as %+v", c.target, got.Request)
+		}
+	}
+}
+
+func TestProxyKeepsThePathsBytes(t *testing.T) {
+	w := newWorldOf(t, 1, 1)
+	service := w.front("http://" + child.FreeAddress())
+	s := w.serve(w.miniredis(), "--upstream-url="+service.URL)
+	for _, path := range []string{"/v1/queries/a%2Fb|c", "/v1/%7e/{x}^%2f?q=|"} {
+		s.raw("GET " + path + " HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n")
+		if calls := service.take(""); !slices.ContainsFunc(calls, func(c call) bool { return c.RequestURI == path }) {
+			t.Errorf("%s did not arrive as it was", path)
 		}
 	}
 }

@@ -69,9 +69,7 @@ func TestPopularChartOfOnePersonBecomesAPopulation(t *testing.T) {
 		return rig.Request(sample.People(first, last), september, rig.Metric("code.commits", rig.Period, view), rig.Metric("code.review_rate", view))
 	}
 	for _, rankBy := range []string{"code.commits", "code.review_hours"} {
-		for person := 51; person <= 56; person++ {
-			s.correct(chart(person, person, rankBy))
-		}
+		s.visitUntilHit(16, func(person int) []byte { return chart(person, person, rankBy) })
 		for person := 1; person <= 15; person++ {
 			s.ask(hit, chart(person, person, rankBy))
 		}

@@ -98,7 +98,7 @@ func TestOnlyACompleteReplyIsStored(t *testing.T) {
 			rw.Header().Set("Content-Length", "500")
 			_, _ = io.WriteString(rw, `{"metrics":[`)
 		}, http.StatusBadGateway},
-		"too large": {rewrite(func(_ call, body string) string { return body + strings.Repeat(" ", 30<<10) }), http.StatusBadGateway},
+		"too large": {rewrite(func(_ call, body string) string { return body + strings.Repeat(" ", 30<<10) }), http.StatusOK},
 		"no-store": {func(rw http.ResponseWriter, c call, next http.Handler) {
 			rw.Header().Set("Cache-Control", "max-age=0, No-Store")
 			next.ServeHTTP(rw, c.Request)

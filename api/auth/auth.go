@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"time"
 
@@ -56,14 +57,18 @@ func (Gateway) Authenticate(_ context.Context, header http.Header) (Caller, erro
 }
 
 // NewClient returns a client for the issuer and the identity service. It trusts
-// roots, or the system's CAs if that is nil, and sends credentials nowhere else.
-func NewClient(roots *x509.CertPool) *http.Client {
+// what roots returns for each connection, and sends credentials nowhere else.
+func NewClient(roots func() *x509.CertPool) *http.Client {
+	const timeout = 10 * time.Second
 	return &http.Client{
 		Transport: &http.Transport{
 			MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, ForceAttemptHTTP2: true,
-			TLSClientConfig: &tls.Config{RootCAs: roots},
+			DialTLSContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+				config := &tls.Config{RootCAs: roots(), NextProtos: []string{"h2", "http/1.1"}}
+				return (&tls.Dialer{NetDialer: &net.Dialer{Timeout: timeout}, Config: config}).DialContext(ctx, network, address)
+			},
 		},
-		Timeout:       10 * time.Second,
+		Timeout:       timeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 }

@@ -10,33 +10,24 @@ import (
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
+	"github.com/go-jose/go-jose/v4"
 	"github.com/maypok86/otter/v2"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/metricache/metricache/internal/metric"
 )
 
-const (
-	leeway = time.Minute
-	// keysLast is how long the issuer's keys are trusted without asking, and so
-	// how long one that it has withdrawn still works.
-	keysLast = 5 * time.Minute
-)
+const leeway = time.Minute
 
 // JWT verifies bearer tokens with the keys that their issuer publishes.
 type JWT struct {
-	issuer    string
-	config    oidc.Config
-	client    *http.Client
-	keys      atomic.Pointer[keys]
-	discovery singleflight.Group
+	issuer   string
+	config   oidc.Config
+	client   *http.Client
+	keys     atomic.Pointer[keys]
+	fetching singleflight.Group
 	// verified spares a reused token its signature check.
 	verified *otter.Cache[[sha256.Size]byte, verdict]
-}
-
-type keys struct {
-	verifier *oidc.IDTokenVerifier
-	until    time.Time
 }
 
 type verdict struct {
@@ -68,14 +59,11 @@ func (j *JWT) Authenticate(ctx context.Context, header http.Header) (Caller, err
 	if known, ok := j.verified.GetIfPresent(sum); ok && time.Now().Before(known.until) {
 		return known.caller, nil
 	}
-	current, err := j.currentKeys()
+	current, err := j.keysFor(ctx, j.keyIDOf(raw))
 	if err != nil {
 		return Caller{}, fmt.Errorf("%w: %w", ErrIssuerDown, err)
 	}
 	token, err := current.verifier.Verify(ctx, raw)
-	if err != nil && strings.Contains(err.Error(), "fetching keys") { // the library has no error type for it
-		return Caller{}, fmt.Errorf("%w: %w", ErrIssuerDown, err)
-	}
 	if err != nil { // its text can quote the token
 		return Caller{}, fmt.Errorf("%w: the token's signature, issuer, audience or expiry is wrong", ErrBadCredentials)
 	}
@@ -107,24 +95,15 @@ func callerOf(token *oidc.IDToken) (Caller, error) {
 	return Caller{Tenant: tenant, Subject: token.Subject, Service: claims.Kind == "service"}, nil
 }
 
-// Discover fetches the issuer's configuration and returns the URL of its keys.
-func (j *JWT) Discover() (string, error) {
-	provider, err := oidc.NewProvider(oidc.ClientContext(context.Background(), j.client), j.issuer)
+// keyIDOf returns the key that a token says it is signed with, or an empty string.
+func (j *JWT) keyIDOf(raw string) string {
+	var allowed []jose.SignatureAlgorithm
+	for _, name := range j.config.SupportedSigningAlgs {
+		allowed = append(allowed, jose.SignatureAlgorithm(name))
+	}
+	signed, err := jose.ParseSignedCompact(raw, allowed)
 	if err != nil {
-		return "", fmt.Errorf("discover the issuer: %w", err)
+		return ""
 	}
-	j.keys.Store(&keys{provider.Verifier(&j.config), time.Now().Add(keysLast)})
-	var published struct {
-		Keys string `json:"jwks_uri"`
-	}
-	err = provider.Claims(&published)
-	return published.Keys, err
-}
-
-func (j *JWT) currentKeys() (*keys, error) {
-	if current := j.keys.Load(); current != nil && time.Now().Before(current.until) {
-		return current, nil
-	}
-	_, err, _ := j.discovery.Do("", func() (any, error) { return j.Discover() })
-	return j.keys.Load(), err
+	return signed.Signatures[0].Header.KeyID
 }

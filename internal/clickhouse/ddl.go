@@ -27,6 +27,22 @@ func isDated(ddl string) bool {
 	return match != nil && dateName.MatchString(match[3]) && dateColumn.MatchString(ddl)
 }
 
+var (
+	// mixesRows matches what lets a row of a view depend on other rows, or gives it another date.
+	mixesRows = regexp.MustCompile("(?i)\\b(SELECT|WITH|GROUP|HAVING|OVER|QUALIFY|DISTINCT|LIMIT|OFFSET|FETCH|ORDER|SAMPLE|" +
+		"UNION|INTERSECT|APPLY|COLUMNS|SETTINGS)\\b|\\bAS `?metric_date\\b")
+	gathersRows = regexp.MustCompile(`function_type: (aggregate|window)|(?m)^ *JOIN id`)
+	tableUses   = regexp.MustCompile(`(?m)^ *TABLE id: .*table_name:`)
+)
+
+// keepsDates reports whether each row of a view comes from one row of one table, and has that row's metric_date.
+// It errs toward no. tree is the view's analysis.
+func keepsDates(ddl, tree string) bool {
+	_, selection, plain := strings.Cut(ddl, " AS SELECT ")
+	oneTable := len(tableUses.FindAllString(tree, -1)) == 1
+	return plain && oneTable && dateColumn.MatchString(ddl) && !mixesRows.MatchString(selection) && !gathersRows.MatchString(tree)
+}
+
 // filledTable returns the table that a materialized view writes to, which is all that reading the view reads.
 func filledTable(view epoch.Relation, t *table) epoch.Relation {
 	if match := viewTarget.FindStringSubmatch(t.ddl); match != nil {

@@ -15,10 +15,12 @@ import (
 
 // definition is what a relation's DDL and row policies say about where its content comes from.
 type definition struct {
-	of              epoch.Digest // the identity that was analysed
-	hasParts, dated bool
-	reads           []epoch.Relation // if it is a view
-	problem         string           // why it has no epoch
+	of       epoch.Digest // the identity that was analysed
+	hasParts bool
+	// dated says that a table's parts bound their rows' dates, or that each row of a view has the date of its one table's row.
+	dated   bool
+	reads   []epoch.Relation // if it is a view
+	problem string           // why it has no epoch
 	// passing says that the problem may end without a change to the DDL. It is then analysed again after rest.
 	passing bool
 	rest    time.Duration
@@ -49,6 +51,7 @@ func (f *Fingerprinter) updateDefinition(ctx context.Context, on *servers, relat
 		d = f.defineView(ctx, relation, t.ddl)
 	case t.engine == "MaterializedView":
 		d.reads = []epoch.Relation{filledTable(relation, t)}
+		d.dated = dateColumn.MatchString(t.ddl)
 	case t.engine == "Distributed":
 		d = f.defineDistributed(ctx, t.ddl)
 	case hasParts(t.engine):
@@ -143,6 +146,7 @@ func (f *Fingerprinter) defineView(ctx context.Context, view epoch.Relation, ddl
 	for _, name := range slices.Compact(names) {
 		d.reads = append(d.reads, relationInTree(name))
 	}
+	d.dated = len(d.reads) == 1 && keepsDates(ddl, tree)
 	changing, err := f.client.ChangingFunction(ctx, captures(functionNodes, tree))
 	d.judge(subject, changing, err)
 	return d

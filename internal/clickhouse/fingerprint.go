@@ -150,7 +150,12 @@ func (f *Fingerprinter) epoch(relation epoch.Relation, found survey, depth int) 
 			return &epoch.Epoch{Uncacheable: "it is a view of " + under.String() + ", and " + inner.Uncacheable, Spread: inner.Spread}
 		}
 		maps.Copy(e.Tables, inner.Tables)
-		e.Base = epoch.DigestOf(string(e.Base[:]), string(inner.Whole[:]))
+		e.Dated = d.dated && inner.Dated
+		below := inner.Whole
+		if e.Dated { // the parts then count one by one
+			below = inner.Base
+		}
+		e.Base = epoch.DigestOf(string(e.Base[:]), string(below[:]))
 		e.Parts = append(e.Parts, inner.Parts...)
 		e.Spread = e.Spread || inner.Spread
 	}

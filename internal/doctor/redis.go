@@ -19,7 +19,7 @@ func (d *doctor) checkRedis(ctx context.Context) {
 		d.fail("Redis", "the password is wrong or missing", "put user:password@ into --redis-url, percent-encoded")
 	case redis.IsPermissionError(err):
 		d.fail("Redis", "the user may not write our keys: "+err.Error(),
-			"ACL SETUSER <user> ~"+d.config.RedisPrefix+"* +@read +@write +@connection +info +cluster|slots")
+			"ACL SETUSER <user> ~"+d.config.RedisPrefix+"* +@read +@write +@connection -@dangerous +info +cluster|slots")
 	case moved:
 		d.fail("Redis", "it is a cluster, but --redis-url names one server", "start the URL with redis+cluster://")
 	case err != nil:

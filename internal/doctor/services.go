@@ -36,7 +36,7 @@ func (d *doctor) checkAuth(ctx context.Context) {
 		return
 	}
 	if d.config.Auth == "jwt" && d.config.JWTIssuer != "" {
-		d.checkIssuer(ctx, client)
+		d.checkIssuer(client)
 	}
 	if d.config.ChecksVisibility() {
 		d.checkIdentity(ctx, client)
@@ -58,16 +58,11 @@ func statusOf(ctx context.Context, client *http.Client, method, address, body st
 }
 
 // checkIssuer checks discovery and that the keys can be fetched.
-func (d *doctor) checkIssuer(ctx context.Context, client *http.Client) {
+func (d *doctor) checkIssuer(client *http.Client) {
 	const fix = "--jwt-issuer must be reachable and equal the tokens' iss exactly; a private CA goes in --jwt-ca-file"
-	keys, err := auth.NewJWT(client, d.config.JWTIssuer, d.config.JWTAudience, d.config.JWTAlgorithms).Discover()
+	keys, err := auth.NewJWT(client, d.config.JWTIssuer, d.config.JWTAudience, d.config.JWTAlgorithms).FetchKeys()
 	if err != nil {
 		d.fail("issuer", "it is unreachable, or does not answer as this issuer: "+err.Error(), fix)
-		return
-	}
-	status, err := statusOf(ctx, client, http.MethodGet, keys, "")
-	if status != http.StatusOK {
-		d.fail("issuer", fmt.Sprintf("its keys at %s are unreachable: status %d, %v", keys, status, err), fix)
 		return
 	}
 	d.ok("issuer", "it publishes its keys at "+keys)

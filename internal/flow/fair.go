@@ -1,4 +1,4 @@
-// Package flow bounds and shares concurrent work: fair slots, claims on keys, shared readings, breakers and background loops.
+// Package flow bounds and shares concurrent work: fair slots, memory, claims on keys, shared readings, breakers and background loops.
 package flow
 
 import (
@@ -39,6 +39,18 @@ func (f *Fair) Acquire(ctx context.Context, tenant string) error {
 		f.cancel(w)
 		return context.Cause(ctx)
 	}
+}
+
+// TryAcquire takes a slot if one is free for the tenant at once.
+func (f *Fair) TryAcquire(tenant string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.free == 0 || f.held[tenant] >= f.perTenant {
+		return false
+	}
+	f.free--
+	f.held[tenant]++
+	return true
 }
 
 func (f *Fair) enqueue(tenant string) *waiter {

@@ -68,25 +68,3 @@ func (r *Request) PositionOf(view *View) Position {
 	}
 	return Position{}
 }
-
-// EstimatedBytes is a generous guess at the memory that answering the request takes.
-func (r *Request) EstimatedBytes() int {
-	const (
-		idBytes        = 40
-		pointBytes     = 60
-		seriesBytes    = 250
-		dimensionBytes = 80
-		likelyGroups   = 100
-	)
-	bytes := idBytes * len(r.IDs) * len(r.Metrics)
-	for _, v := range r.Views() {
-		rows := v.ProjectedRows(len(r.IDs))
-		if len(v.Dimensions) > 0 && v.Limit == nil {
-			rows *= likelyGroups
-		}
-		rows = min(rows, MaxRows)
-		series := rows / v.SeriesRows()
-		bytes += rows*pointBytes + series*(seriesBytes+dimensionBytes*(len(v.Dimensions)+len(v.Quantiles)))
-	}
-	return bytes
-}

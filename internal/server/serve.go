@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -66,10 +65,7 @@ func (s *Stack) Serve(version string) error {
 }
 
 func (s *Stack) setUpRuntime() {
-	if os.Getenv("GOMEMLIMIT") == "" && os.Getenv("GOGC") == "" {
-		debug.SetMemoryLimit(int64(s.budget.Process))
-		debug.SetGCPercent(200) // the limit bounds a large heap, and a small one need not be collected so often
-	}
+	s.boundMemory()
 	s.registry.MustRegister(
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		collectors.NewGoCollector(collectors.WithGoCollectorRuntimeMetrics(collectors.MetricsGC)),
@@ -82,7 +78,7 @@ func (s *Stack) listen(flag, address string, handler http.Handler, failed chan<-
 		return nil, fmt.Errorf("%s: %w", flag, err)
 	}
 	server := &http.Server{
-		Addr: listener.Addr().String(), Handler: handler,
+		Addr: listener.Addr().String(), Handler: api.WithWriteDeadlines(handler, s.config.ReadTimeout),
 		ReadHeaderTimeout: s.config.ReadTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelError),
 	}

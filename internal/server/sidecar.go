@@ -58,7 +58,7 @@ func (s *Stack) newBuilder(definitions *upstream.Definitions) *upstream.Builder 
 	listed := warehouse.NewPeople(s.Warehouse, s.Epochs)
 	return upstream.NewBuilder(upstream.BuilderOptions{
 		Client: s.Upstream, Definitions: definitions, Service: s.ServiceCaller,
-		PopulationBytes: s.budget.Entry, CallBytes: s.budget.Builds / 4,
+		PopulationBytes: s.budget.Entry, CallBytes: s.budget.Builds / 2, Memory: s.work,
 		People: func(ctx context.Context, tenant string) ([]string, error) {
 			people, err := listed.Of(ctx, tenant)
 			return append(people, s.Engine.Populations().SeenPeople(tenant)...), err
@@ -80,7 +80,7 @@ func (s *Stack) NewQueryLog() *clickhouse.QueryLog {
 func (s *Stack) startSidecar() {
 	s.sidecar.checker = route.NewChecker(route.CheckerOptions{
 		Sidecar: s.sidecar.router, Engine: s.Engine, Client: s.Upstream, Learner: s.sidecar.learner,
-		Queries: s.queries, Share: s.config.VerifyShare,
+		Queries: s.calls, Share: s.config.VerifyShare,
 	})
 	s.loops.Go("definitions", s.sidecar.definitions.Follow)
 	s.loops.Go("query log", s.sidecar.learner.Run)

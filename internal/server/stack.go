@@ -43,7 +43,9 @@ type Stack struct {
 	log        *slog.Logger
 	registry   *prometheus.Registry
 	breakers   *flow.Breakers
-	queries    *flow.Fair
+	work       *flow.Memory
+	queries    *flow.Fair // of our own SQL
+	calls      *flow.Fair // to the upstream
 	loops      *flow.Group
 	target     *url.URL // of the upstream
 	transport  http.RoundTripper
@@ -63,13 +65,15 @@ func New(c *config.Config) *Stack {
 	registry := prometheus.NewRegistry()
 	s := &Stack{
 		config: c, budget: c.Budget(), log: log, registry: registry,
-		breakers: flow.NewBreakers(log, registry), queries: flow.NewFair(c.MaxQueries), loops: flow.NewGroup(log),
+		breakers: flow.NewBreakers(log, registry), loops: flow.NewGroup(log),
+		queries: flow.NewFair(c.WarehouseQueries()), calls: flow.NewFair(c.UpstreamCalls()),
 	}
+	s.work = flow.NewMemory(s.budget.Work, s.budget.Overdraft)
 	if target, err := url.Parse(c.UpstreamURL); err == nil && c.UpstreamURL != "" {
 		s.target = target
 		s.transport = upstream.NewTransport()
 		s.Upstream = upstream.NewClient(upstream.ClientOptions{
-			URL: target, Transport: s.transport, Queries: s.queries, Timeout: c.QueryTimeout, MaxBytes: int(c.MaxUpstreamBytes),
+			URL: target, Transport: s.transport, Queries: s.calls, Timeout: c.QueryTimeout, MaxBytes: int(c.MaxUpstreamBytes),
 		})
 	}
 	return s
@@ -136,7 +140,7 @@ func (s *Stack) OpenClickHouse() error {
 	c := s.config
 	client, err := clickhouse.Open(clickhouse.Options{
 		URL: c.ClickhouseURL, User: c.ClickhouseUser, Password: c.ClickhousePassword, Database: c.ClickhouseDatabase,
-		Cluster: c.ClickhouseCluster, Connections: c.MaxQueries + spareConnections, QueryTimeout: c.QueryTimeout, QueryMemory: int(c.QueryMemory), Log: s.log,
+		Cluster: c.ClickhouseCluster, Connections: c.WarehouseQueries() + spareConnections, QueryTimeout: c.QueryTimeout, QueryMemory: int(c.QueryMemory), Log: s.log,
 	})
 	if err != nil {
 		return fmt.Errorf("--clickhouse-url: %w", err)

@@ -14,6 +14,7 @@ import (
 	"github.com/metricache/metricache/api"
 	"github.com/metricache/metricache/api/auth"
 	"github.com/metricache/metricache/config"
+	"github.com/metricache/metricache/fragment"
 	"github.com/metricache/metricache/internal/metric"
 	"github.com/metricache/metricache/internal/warm"
 )
@@ -58,7 +59,7 @@ func (s *Stack) startAnswering(hangUps <-chan os.Signal) (started, error) {
 		Engine: s.Engine, Holds: api.NoHolds{},
 		Listing:     func() metric.Listing { return s.Catalog.Current().Listing(s.Policy()) },
 		MaxRequests: c.MaxRequests, MaxWaiting: c.MaxWaiting, ReadTimeout: c.ReadTimeout,
-		BodyBytes: s.budget.LargeBodies, ReplyBytes: s.budget.LargeReplies, Log: s.log, Registry: s.registry,
+		Memory: s.work, Log: s.log, Registry: s.registry,
 	}
 	if err := s.addAuth(&o); err != nil {
 		return started{}, err
@@ -70,6 +71,7 @@ func (s *Stack) startAnswering(hangUps <-chan os.Signal) (started, error) {
 
 	s.loops.Go("catalog", func(ctx context.Context) { s.Catalog.watch(ctx, hangUps) })
 	s.loops.Go("signals", s.Cache.Signals().Watch)
+	s.loops.Go("sweep", func(ctx context.Context) { s.Cache.Sweep(ctx, fragment.EditionOf) })
 	if c.Caching() && c.MaxStaleness > 0 {
 		s.loops.Go("epochs", func(ctx context.Context) { s.Epochs.KeepFresh(ctx, c.MaxStaleness) })
 	}
@@ -122,8 +124,12 @@ func (s *Stack) newMaintainer() (*warm.Maintainer, error) {
 	if err != nil || !c.Caching() || s.budget.Entry == 0 {
 		return nil, err
 	}
+	origin := s.queries
+	if c.UpstreamComputes() {
+		origin = s.calls
+	}
 	return warm.New(warm.Options{
-		Engine: s.Engine, Epochs: s.Epochs, Routes: s.routesOf, Queries: s.queries,
+		Engine: s.Engine, Epochs: s.Epochs, Routes: s.routesOf, Queries: origin,
 		Windows: c.Maintain, Tenants: tenants, Zone: zone, Memory: s.budget.Maintained, TTL: c.TTL,
 		Pending: func(views []*metric.View) { s.sidecar.primer.Offer(views) }, // only a sidecar has pending routes
 		Log:     s.log, Registry: s.registry,

@@ -15,6 +15,12 @@ var (
 	ErrCrowded = errors.New("too many populations are being built at once")
 )
 
+// Meter counts the memory of the request that a table is built for.
+type Meter interface {
+	Charge(bytes int) error
+	Refund(bytes int)
+}
+
 // Allowance is memory that several builders share.
 type Allowance struct {
 	Limit int64
@@ -30,19 +36,20 @@ const (
 
 // Builder collects a view's series in any order. Past a limit it drops them all.
 type Builder struct {
-	// Shared, if set, bounds the memory of this builder together with others.
+	// Shared, if set, bounds the memory of this builder together with others. Otherwise Meter does, if that is set.
 	Shared *Allowance
-	taken  int64 // this builder's part of Shared
+	Meter  Meter
+	taken  int64 // this builder's part of either
 
 	view              *metric.View
 	width             int // floats in a series
 	maxRows, maxBytes int
 
-	series      []series
-	byName      map[string]int // indexes into series; only a timeseries meets a series twice
-	scratch     []byte
-	rows, bytes int // the size of the table so far
-	err         error
+	series       []series
+	byName       map[string]int // indexes into series; only a timeseries meets a series twice
+	scratch      []byte
+	rows, bytes  int // the size of the table so far
+	err, starved error
 }
 
 type series struct {
@@ -133,7 +140,7 @@ func (b *Builder) reserve(nameBytes int) error {
 
 func (b *Builder) takeShared(bytes int64) error {
 	if b.Shared == nil {
-		return nil
+		return b.charge(bytes)
 	}
 	b.taken += bytes
 	takenByAll := b.Shared.taken.Add(bytes)
@@ -147,12 +154,29 @@ func (b *Builder) takeShared(bytes int64) error {
 	}
 }
 
+func (b *Builder) charge(bytes int64) error {
+	if b.Meter == nil {
+		return nil
+	}
+	err := b.Meter.Charge(int(bytes))
+	if err == nil {
+		b.taken += bytes
+	}
+	b.starved = err
+	return err
+}
+
+// Starved returns the Meter's refusal, if that is why the builder has failed.
+func (b *Builder) Starved() error { return b.starved }
+
 // Release drops the series and gives back what the builder took of the shared memory.
 func (b *Builder) Release() {
 	b.series = nil
 	b.byName = nil
 	if b.Shared != nil {
 		b.Shared.taken.Add(-b.taken)
+	} else if b.Meter != nil {
+		b.Meter.Refund(int(b.taken))
 	}
 	b.taken = 0
 }

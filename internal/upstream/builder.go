@@ -10,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/internal/flow"
 	"github.com/metricache/metricache/internal/metric"
 )
 
@@ -25,6 +26,7 @@ type BuilderOptions struct {
 	People  func(ctx context.Context, tenant string) ([]string, error)
 	// PopulationBytes caps one population, and CallBytes all of those that are built together.
 	PopulationBytes, CallBytes int
+	Memory                     *flow.Memory
 }
 
 // Builder is the fragment.Origin of populations that the upstream computes. It asks for
@@ -96,6 +98,7 @@ func (b *Builder) build(
 ) map[*fragment.Want]fragment.Result {
 	run := newBuildRun(b, batch, wants)
 	err := run.askForAll(ctx, people)
+	run.account.Release()
 	if errors.Is(err, errInvalid) && len(wants) > 1 {
 		results := b.build(ctx, batch, wants[:len(wants)/2], people)
 		maps.Copy(results, b.build(ctx, batch, wants[len(wants)/2:], people))

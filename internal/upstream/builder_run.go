@@ -26,8 +26,9 @@ const (
 	firstBackOff    = 100 * time.Millisecond
 	throttleBackOff = time.Second
 	mostThrottles   = 3
-	// backgroundTurn is the name under which builds take their turn among the tenants' queries.
-	backgroundTurn = "background"
+	// Builds share the memory as one more tenant, and may wait a long time for it.
+	builderAccount   = "background"
+	buildersPatience = 30 * time.Second
 )
 
 // buildRun is the building of populations that share their requests.
@@ -35,10 +36,11 @@ type buildRun struct {
 	builder *Builder
 	batch   fragment.Batch
 	drafts  []*draft
+	account *flow.Account
 }
 
 func newBuildRun(builder *Builder, batch fragment.Batch, wants []*fragment.Want) *buildRun {
-	r := &buildRun{builder: builder, batch: batch}
+	r := &buildRun{builder: builder, batch: batch, account: builder.options.Memory.Open(builderAccount)}
 	for _, want := range wants {
 		r.drafts = append(r.drafts, &draft{want: want})
 	}
@@ -69,7 +71,10 @@ func (r *buildRun) askForAll(ctx context.Context, people []string) error {
 		for _, d := range r.open() {
 			d.add(reply.partFor(d.want.Route.View), ids)
 		}
-		r.keepWithinMemory()
+		r.account.Keep(0)
+		if err := r.payer().pay(ctx, r.keepWithinMemory()); err != nil {
+			return errors.Join(fragment.ErrCrowded, err)
+		}
 		rest = rest[len(ids):]
 		if len(rest) > 0 && !r.batch.Urgent() {
 			r.builder.options.Client.options.Queries.Yield(ctx, time.Since(began))
@@ -135,8 +140,8 @@ func (r *buildRun) ask(ctx context.Context, ids []string) (*reply, error) {
 		return nil, err
 	}
 	request := metric.RequestFor(ids, r.views()...)
-	response, err := o.Client.resultsInTurn(ctx, backgroundTurn, caller, request.Body())
-	if _, pastLimit := errors.AsType[*metric.LimitError](err); pastLimit {
+	response, err := o.Client.results(ctx, caller, request.Body(), r.payer())
+	if _, pastLimit := errors.AsType[*metric.LimitError](err); pastLimit || errors.Is(err, flow.ErrTooLarge) {
 		return nil, fmt.Errorf("%w: %w", errTooMuch, err)
 	}
 	if err != nil {
@@ -174,18 +179,21 @@ func chunkErrorOf(response Response) error {
 	}
 }
 
-// keepWithinMemory gives up the largest drafts until all are within the limits.
-func (r *buildRun) keepWithinMemory() {
+func (r *buildRun) payer() payer { return payer{r.account, buildersPatience} }
+
+// keepWithinMemory gives up the largest drafts until all are within the limits. It returns the bytes of the others.
+func (r *buildRun) keepWithinMemory() int {
 	o := r.builder.options
 	drafts := r.open()
 	slices.SortFunc(drafts, func(a, b *draft) int { return a.rows.Bytes() - b.rows.Bytes() })
 	total := 0
 	for _, d := range drafts {
-		total += d.rows.Bytes()
-		if d.rows.Bytes() > o.PopulationBytes || total > o.CallBytes {
+		if d.rows.Bytes() > o.PopulationBytes || total+d.rows.Bytes() > o.CallBytes {
 			d.giveUp("it is too large for --memory")
 		}
+		total += d.rows.Bytes()
 	}
+	return total
 }
 
 func (r *buildRun) results() map[*fragment.Want]fragment.Result {

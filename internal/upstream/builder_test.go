@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/internal/flow"
 	"github.com/metricache/metricache/internal/metric"
 )
 
@@ -20,6 +21,7 @@ func building(t *testing.T, count int, test func(s *service, build func(...*frag
 	synctest.Test(t, func(t *testing.T) {
 		s := newService(t)
 		builder := NewBuilder(BuilderOptions{
+			Memory: flow.NewMemory(1<<30, 1<<30),
 			Client: s.client, Definitions: s.definitions, PopulationBytes: 1 << 20, CallBytes: 1 << 22,
 			Service: func(context.Context, string) (fragment.Caller, error) { return testCaller, nil },
 			People:  func(context.Context, string) ([]string, error) { return append(people(count), people(2)...), nil },

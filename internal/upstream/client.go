@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net"
 	"net/http"
@@ -44,8 +43,9 @@ type ClientOptions struct {
 	URL       *url.URL
 	Transport http.RoundTripper
 	Queries   *flow.Fair
-	Timeout   time.Duration
-	MaxBytes  int
+	// Timeout is that of one query. A request may run several, so it gets twice as long.
+	Timeout  time.Duration
+	MaxBytes int
 }
 
 // Client makes bounded requests to the analytics service.
@@ -66,15 +66,15 @@ type Response struct {
 
 // Results posts a metric-results request with the caller's headers, when it is the tenant's turn.
 func (c *Client) Results(ctx context.Context, caller fragment.Caller, body []byte) (Response, error) {
-	return c.resultsInTurn(ctx, caller.Tenant, caller, body)
+	return c.results(ctx, caller, body, payer{})
 }
 
-func (c *Client) resultsInTurn(ctx context.Context, turn string, caller fragment.Caller, body []byte) (Response, error) {
-	if err := c.options.Queries.Acquire(ctx, turn); err != nil {
+func (c *Client) results(ctx context.Context, caller fragment.Caller, body []byte, pays payer) (Response, error) {
+	if err := c.options.Queries.Acquire(ctx, caller.Tenant); err != nil {
 		return Response{}, err
 	}
-	defer c.options.Queries.Release(turn)
-	return c.Do(ctx, http.MethodPost, ResultsPath, caller.Header, body)
+	defer c.options.Queries.Release(caller.Tenant)
+	return c.do(ctx, http.MethodPost, ResultsPath, caller.Header, body, pays)
 }
 
 // Ping returns nil if the service answers its health route without a server error.
@@ -90,12 +90,16 @@ var tracer = otel.Tracer("metricache/upstream")
 
 // Do makes a request that changes nothing. Any error but the end of ctx wraps fragment.ErrUnreachable.
 func (c *Client) Do(ctx context.Context, method, path string, header http.Header, body []byte) (Response, error) {
+	return c.do(ctx, method, path, header, body, payer{})
+}
+
+func (c *Client) do(ctx context.Context, method, path string, header http.Header, body []byte, pays payer) (Response, error) {
 	traced, span := tracer.Start(ctx, "upstream "+path)
 	defer span.End()
-	limit := fmt.Sprintf("the analytics service ran past the limit of %s (--query-timeout)", c.options.Timeout)
-	limited, cancel := context.WithTimeoutCause(traced, c.options.Timeout, &metric.LimitError{Limit: limit})
+	limit := fmt.Sprintf("the analytics service ran past the limit of twice %s (--query-timeout)", c.options.Timeout)
+	limited, cancel := context.WithTimeoutCause(traced, 2*c.options.Timeout, &metric.LimitError{Limit: limit})
 	defer cancel()
-	response, err := c.roundTrip(limited, method, path, header, body)
+	response, err := c.roundTrip(limited, method, path, header, body, pays)
 	switch {
 	case err == nil:
 		c.cors.observe(header.Get("Origin"), path, response)
@@ -107,7 +111,7 @@ func (c *Client) Do(ctx context.Context, method, path string, header http.Header
 	}
 }
 
-func (c *Client) roundTrip(ctx context.Context, method, path string, header http.Header, body []byte) (Response, error) {
+func (c *Client) roundTrip(ctx context.Context, method, path string, header http.Header, body []byte, pays payer) (Response, error) {
 	request, err := http.NewRequestWithContext(ctx, method, c.options.URL.JoinPath(path).String(), bytes.NewReader(body))
 	if err != nil {
 		return Response{}, err
@@ -123,11 +127,6 @@ func (c *Client) roundTrip(ctx context.Context, method, path string, header http
 		return Response{}, err
 	}
 	defer response.Body.Close()
-	most := c.options.MaxBytes
-	content, err := io.ReadAll(io.LimitReader(response.Body, int64(most)+1))
-	if len(content) > most {
-		limit := fmt.Sprintf("the analytics service's reply is larger than the limit of %d bytes (--max-upstream-bytes)", most)
-		err = &metric.LimitError{Limit: limit}
-	}
+	content, err := pays.read(ctx, response, c.options.MaxBytes)
 	return Response{response.StatusCode, response.Header, content}, err
 }

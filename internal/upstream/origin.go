@@ -135,11 +135,8 @@ func viewsFor(wants []*fragment.Want, candidates []*metric.View) []*metric.View 
 // ask makes one call for a caller, and cuts the reply into the fragments of its wants.
 func (o *Origin) ask(ctx context.Context, batch fragment.Batch, c call) (map[*fragment.Want]fragment.Result, error) {
 	began := time.Now()
-	turn := batch.Caller.Tenant
-	if batch.Purpose == fragment.ForLater {
-		turn = backgroundTurn
-	}
-	response, err := o.options.Client.resultsInTurn(ctx, turn, batch.Caller, c.request.Body())
+	response, err := o.options.Client.results(ctx, batch.Caller, c.request.Body(), payer{batch.Memory, callersPatience})
+	defer batch.Memory.Refund((copiesOfReply - 1) * len(response.Body)) // only the fragments stay
 	if err != nil {
 		return nil, err
 	}

@@ -29,6 +29,11 @@ type target struct {
 	builder           *table.Builder
 }
 
+// meter is a table.Meter.
+type meter struct{ *flow.Account }
+
+func (m meter) Charge(bytes int) error { return m.Account.Charge(flow.Loading, bytes) }
+
 // compute makes one pass for some tasks.
 func (o *Origin) compute(ctx context.Context, batch fragment.Batch, tasks []task) []outcome {
 	targets, targetsOf := o.targetsFor(tasks)
@@ -36,7 +41,8 @@ func (o *Origin) compute(ctx context.Context, batch fragment.Batch, tasks []task
 	for i, t := range targets {
 		wants[i] = t.Want
 		t.builder = table.NewBuilder(t.View, t.maxRows, t.maxBytes)
-		if t.optional {
+		t.builder.Meter = meter{batch.Memory}
+		if t.optional || batch.Purpose == fragment.ForLater {
 			t.builder.Shared = o.optional
 		}
 		defer t.builder.Release()
@@ -64,6 +70,7 @@ func (o *Origin) compute(ctx context.Context, batch fragment.Batch, tasks []task
 	for _, t := range targets {
 		tables[t], errs[t] = t.builder.Table()
 		t.builder.Release()
+		errs[t] = cmp.Or(errs[t], batch.Memory.Charge(flow.Loading, len(tables[t])))
 	}
 	outcomes := make([]outcome, len(tasks))
 	for i, task := range tasks {

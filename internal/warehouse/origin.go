@@ -135,7 +135,7 @@ func (o *Origin) Load(ctx context.Context, batch fragment.Batch) map[*fragment.W
 			if next, possible := outcome.anotherWay(); possible {
 				again = append(again, next)
 			} else {
-				results[outcome.want] = o.resultOf(outcome)
+				results[outcome.want] = charged(batch.Memory, o.resultOf(outcome))
 			}
 		}
 		pending = again

@@ -7,6 +7,7 @@ import (
 
 	"github.com/metricache/metricache/fragment"
 	"github.com/metricache/metricache/internal/clickhouse"
+	"github.com/metricache/metricache/internal/flow"
 	"github.com/metricache/metricache/internal/metric"
 	"github.com/metricache/metricache/internal/table"
 )
@@ -39,6 +40,14 @@ func (o *Origin) resultOf(outcome outcome) fragment.Result {
 	return fragment.Result{ByEntity: byEntity}
 }
 
+// charged returns a result once its bytes are counted, or else the reason that they cannot be.
+func charged(memory *flow.Account, result fragment.Result) fragment.Result {
+	if err := memory.Charge(flow.Loading, result.Bytes()); err != nil {
+		return fragment.Result{Err: err}
+	}
+	return result
+}
+
 func (o *Origin) populationOf(outcome outcome) fragment.Result {
 	err := outcome.err
 	if err == nil && len(outcome.tables[0]) > o.options.PopulationBytes { // a shared table can pass the cap
@@ -48,7 +57,7 @@ func (o *Origin) populationOf(outcome outcome) fragment.Result {
 	switch {
 	case err == nil:
 		return fragment.Result{Whole: fragment.Values(outcome.tables[0])}
-	case errors.Is(err, table.ErrCrowded):
+	case errors.Is(err, table.ErrCrowded) || errors.Is(err, flow.ErrCrowded):
 		return fragment.Result{Err: fragment.ErrCrowded}
 	case untimed || errors.Is(err, table.ErrTooBig) || clickhouse.IsTooLarge(err):
 		return fragment.Result{Err: errors.Join(fragment.ErrUnbuildable, err)}

@@ -126,7 +126,7 @@ func (r *row) belongsTo(view *metric.View, output query.Output) bool {
 func (r *row) addTo(t *target, output query.Output) error {
 	values := t.builder.Series(r.entity, int(r.rank), r.group)
 	if values == nil {
-		return nil
+		return t.builder.Starved() // its request cannot be answered, so reading on would be a waste
 	}
 	if r.grouping != output.Totals {
 		point := 1 + t.View.Period.BucketIndex(t.View.Bucket, time.Unix(r.bucket, 0).UTC())

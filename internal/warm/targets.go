@@ -35,6 +35,7 @@ type targets struct {
 // routing is a view in some windows under one tenant's routes.
 type routing struct {
 	routes  fragment.Routes
+	kind    metric.Kind
 	view    *metric.View   // that was asked for, or else
 	metric  *metric.Metric // whose window is maintained
 	tenant  string
@@ -76,7 +77,7 @@ func (t *targets) list(now time.Time) []target {
 		}
 		routes := routesOf[tenant]
 		for _, w := range windowsToKeep(windowsOf(use.View), use.Last.In(t.options.Zone), days) {
-			l.add(routing{routes: routes, view: use.View, windows: w}, use.Last, func() []fragment.Route {
+			l.add(routing{routes: routes, kind: use.Kind, view: use.View, windows: w}, use.Last, func() []fragment.Route {
 				return populationsOf(use, w, routes)
 			})
 		}
@@ -92,10 +93,10 @@ func (t *targets) list(now time.Time) []target {
 	return l.all
 }
 
-// uses returns those that are worth a build, the best first.
+// uses returns those that are worth a build, the best first. One screen can use a population twice, so that is not enough.
 func (t *targets) uses(now time.Time) []fragment.Use {
 	uses := slices.DeleteFunc(t.allUses(), func(use fragment.Use) bool {
-		return now.Sub(use.Last) > forgetAfter || use.Requests < requestsToEarn(use.Builder)
+		return now.Sub(use.Last) > forgetAfter || use.Requests < fragment.SoughtAfter
 	})
 	// Requests fade as the last one recedes, so that the favourites of a past day make way.
 	worth := func(use fragment.Use) float64 {
@@ -104,14 +105,6 @@ func (t *targets) uses(now time.Time) []fragment.Use {
 	}
 	slices.SortFunc(uses, func(a, b fragment.Use) int { return cmp.Compare(worth(b), worth(a)) })
 	return uses[:min(len(uses), mostUsed)]
-}
-
-// requestsToEarn is how many requests must have used a population before it is kept built.
-func requestsToEarn(builder fragment.Builder) int {
-	if builder == fragment.InBackground {
-		return fragment.SoughtAfter
-	}
-	return 1 // requests have paid for it already, or cannot do without it
 }
 
 // populationsOf routes a view that was asked for, in other windows and with today's definitions.
@@ -126,7 +119,9 @@ func populationsOf(use fragment.Use, w windows, routes fragment.Routes) []fragme
 		view.Relay.CompareTo = w.compareTo
 		views = append(views, view)
 	}
-	return routes.Route(views[0], views).Populations
+	// Everyone uses the cohorts, which is no reason to keep the values of the one view that stands for them.
+	otherKind := func(population fragment.Route) bool { return population.View.Kind != use.Kind }
+	return slices.DeleteFunc(routes.Route(views[0], views).Populations, otherKind)
 }
 
 // addWindow lists the period values and the peers of every metric of a tenant.

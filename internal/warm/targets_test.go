@@ -41,7 +41,7 @@ func useOf(from, to string, requests int) fragment.Use {
 	first, _ := time.Parse(time.DateOnly, from)
 	last, _ := time.Parse(time.DateOnly, to)
 	view := &metric.View{Kind: metric.PeriodView, Tenant: "t", Metric: commits, Period: metric.Days(first, last)}
-	return fragment.Use{View: view, Requests: requests, Last: evening, Builder: fragment.InBackground}
+	return fragment.Use{View: view, Kind: view.Kind, Requests: requests, Last: evening}
 }
 
 func (t *targets) expect(test *testing.T, after time.Duration, want string) {

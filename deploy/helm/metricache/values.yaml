@@ -15,7 +15,7 @@ compute: "" # upstream or warehouse
 
 cache:
   enabled: true # false is the kill switch: with an upstream, every request passes through
-  memory: 128MiB
+  memory: 128MiB # resources.limits.memory must be at least 192Mi above this
 
 # With a service credential the upstream builds populations, which makes first visits fast.
 credential:

@@ -22,7 +22,27 @@ Beside an upstream they are optional, so that no change to them keeps requests f
 {{- not (empty .Values.upstream.url) -}}
 {{- end }}
 
+{{/* The bytes of a size as Kubernetes or --memory spells it, such as 512Mi, 1G or 128MiB. */}}
+{{- define "metricache.bytes" -}}
+{{- $text := ternary . (toJson .) (kindIs "string" .) | nospace | lower -}}
+{{- $number := regexFind "^[0-9.]+(e[+]?[0-9]+)?" $text -}}
+{{- $units := dict "" 1 "k" 1e3 "m" 1e6 "g" 1e9 "t" 1e12 "ki" 1024 "mi" 1048576 "gi" 1073741824 "ti" 1099511627776 -}}
+{{- mulf $number (get $units (trimPrefix $number $text | trimSuffix "b")) | int64 -}}
+{{- end }}
+
+{{- define "metricache.checkMemory" -}}
+{{- $limit := dig "limits" "memory" "" (.Values.resources | default dict) -}}
+{{- $memory := get .Values.settings "memory" | default .Values.cache.memory -}}
+{{- if and $limit .Values.cache.enabled -}}
+{{- $spare := sub (include "metricache.bytes" $limit) (include "metricache.bytes" $memory) -}}
+{{- if lt $spare 201326592 -}}
+{{- fail (printf "resources.limits.memory (%v) must be at least 192Mi above cache.memory (%v), for the requests in flight" $limit $memory) -}}
+{{- end -}}
+{{- end -}}
+{{- end }}
+
 {{- define "metricache.container" -}}
+{{- include "metricache.checkMemory" . -}}
 {{- $v := .Values -}}
 {{- $catalogs := $v.catalog.files -}}
 {{- if and (not $catalogs) (or (not $v.upstream.url) (eq $v.compute "warehouse")) }}{{ $catalogs = list "registry.yaml" }}{{ end -}}
