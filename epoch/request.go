@@ -34,7 +34,8 @@ type Request struct {
 // PresentFor is Present, but does without epochs where they would cost more than they save.
 func (r *Reader) PresentFor(q Request) Ticket {
 	if lag := time.Duration(r.lag.Load()); lag > slowReading && !allYounger(r.Latest(), q.Relations, q.MaxAge) {
-		if compute := q.ComputeTime(); compute > 0 && lag > compute {
+		// A caller waits for the rest of the running reading too.
+		if compute := q.ComputeTime(); compute > 0 && lag*3/2 > compute {
 			r.probe(q.Relations)
 			return refused(ErrNotWorthWaiting)
 		}

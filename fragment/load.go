@@ -128,7 +128,7 @@ func (l loader) loadOnce(
 			return bypass, err
 		}
 	}
-	return NoBypass, e.takeOthers(ctx, member, missing)
+	return e.takeOthers(ctx, s, member, missing)
 }
 
 // originWillAuthorize reports whether an upstream is about to be asked for every entity, with the caller's token.
@@ -223,20 +223,26 @@ func (s *sheet) take(slot *slot, outcome outcome) {
 
 // takeOthers waits for other callers' batches. A slot stays missing if its result
 // failed, is private or did not hold, since none of that is this caller's concern.
-func (e *Engine) takeOthers(ctx context.Context, member *flow.Membership[*batchResult], slots []*slot) error {
+func (e *Engine) takeOthers(ctx context.Context, s *sheet, member *flow.Membership[*batchResult], slots []*slot) (Bypass, error) {
+	var spoiled bool
 	for i, claim := range member.Claims {
 		if claim.Batch == member.Own {
 			continue
 		}
 		result, err := claim.Batch.WaitFinished(ctx)
 		if err != nil {
-			return err
+			return NoBypass, err
 		}
+		spoiled = spoiled || errors.Is(result.doubt, epoch.ErrMoved)
 		if outcome := result.byKey[slots[i].key]; result.doubt == nil && outcome.shareable() {
 			slots[i].fragment = outcome.fragment
 			slots[i].computed = outcome.computed && !claim.Late
 			e.counts.shared.Inc()
 		}
 	}
-	return nil
+	// If what moved is one of this sheet's tables too, a further round under its pin would be in vain.
+	if spoiled && errors.Is(s.basis.pin.Confirm(ctx, s.plan.reads), epoch.ErrMoved) {
+		return EpochMoved, nil
+	}
+	return NoBypass, nil
 }

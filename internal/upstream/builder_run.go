@@ -71,12 +71,13 @@ func (r *buildRun) askForAll(ctx context.Context, people []string) error {
 		for _, d := range r.open() {
 			d.add(reply.partFor(d.want.Route.View), ids)
 		}
+		rest = rest[len(ids):]
+		r.giveUpHopeless(len(people)-len(rest), len(people))
 		r.account.Keep(0)
 		if err := r.payer().pay(ctx, r.keepWithinMemory()); err != nil {
 			return errors.Join(fragment.ErrCrowded, err)
 		}
-		rest = rest[len(ids):]
-		if len(rest) > 0 && !r.batch.Urgent() {
+		if len(rest) > 0 && len(r.open()) > 0 && !r.inAHurry(len(rest)) {
 			r.builder.options.Client.options.Queries.Yield(ctx, time.Since(began))
 		}
 	}
@@ -91,6 +92,22 @@ func (r *buildRun) askForAll(ctx context.Context, people []string) error {
 		d.addEnvelope(reply.partFor(d.want.Route.View))
 	}
 	return nil
+}
+
+// inAHurry reports whether requests keep missing the drafts, and a few more calls will end that.
+// A long build must leave the upstream to those requests meanwhile.
+func (r *buildRun) inAHurry(peopleLeft int) bool {
+	const fewCalls = 16
+	return r.batch.Urgent() && peopleLeft <= fewCalls*r.builder.sizes.next(r.views())
+}
+
+// giveUpHopeless ends the drafts that will be far too large, going by so many of all the people.
+func (r *buildRun) giveUpHopeless(done, all int) {
+	for _, d := range r.open() {
+		if done >= firstChunk && d.rows.Bytes()/done*all > 2*r.builder.options.PopulationBytes {
+			d.giveUp("it is too large for --memory")
+		}
+	}
 }
 
 // askForNext returns the next chunk of people and the reply for them. It halves a chunk that fails.

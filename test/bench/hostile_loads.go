@@ -16,20 +16,18 @@ func (b *bench) hostileLoads() map[string]hostile {
 	s := b.screens
 	charted := s.charted[0]
 	month := s.days(30, 0)
-	// A quarter of the people come back.
-	visitor := func(n int) []string { return s.one(n - n%4/3) }
-	usual := func(n int) []byte { return ask(visitor(n), month, s.mixed, 9, rig.Period, rig.Peer) }
+	usual := func(n int) []byte { return ask(s.one(n), month, s.mixed, 9, rig.Period, rig.Peer) }
 	return map[string]hostile{
 		"inserts": {title: "Inserts every 100 ms", request: usual, begin: b.keepInserting},
 		"periods": {title: "Only one-off periods", request: func(n int) []byte {
 			return ask(s.one(n), s.days(7+n%53, n/53), s.mixed, 9, rig.Period, rig.Peer)
 		}},
 		"repositories": {title: "5,000 skewed repositories", begin: b.addRepositories, request: func(n int) []byte {
-			return ask(visitor(n), month, []*metric.Metric{charted}, 1, `{"view":"breakdown","dimensions":["repository"]}`,
+			return ask(s.one(n), month, []*metric.Metric{charted}, 1, `{"view":"breakdown","dimensions":["repository"]}`,
 				`{"view":"timeseries","bucket":"week","dimensions":["repository"],"group_limit":{"count":10,"include_remainder":true}}`)
 		}},
 		"parts": {title: "5,000 parts", begin: b.addParts, request: func(n int) []byte {
-			return ask(visitor(n), month, s.charted, 4, rig.Period, `{"view":"timeseries","bucket":"week"}`)
+			return ask(s.one(n), month, s.charted, 4, rig.Period, `{"view":"timeseries","bucket":"week"}`)
 		}},
 		"slow": {title: "An upstream that takes 1 s", request: usual, delay: time.Second, inFlight: 64},
 	}
@@ -37,7 +35,7 @@ func (b *bench) hostileLoads() map[string]hostile {
 
 // addRows spells an insert into a table, of rows like one that it has. changes may use number, which counts to rows.
 func addRows(table string, rows int, changes string) string {
-	return fmt.Sprintf("INSERT INTO %[1]s SELECT seed.* REPLACE (%[3]s) FROM (SELECT * FROM %[1]s LIMIT 1) AS seed, numbers(%[2]d)",
+	return fmt.Sprintf("INSERT INTO %[1]s SELECT seed.* REPLACE (%[3]s) FROM (SELECT * FROM %[1]s LIMIT 1) AS seed, numbers(%[2]d) AS counter",
 		table, rows, changes)
 }
 
