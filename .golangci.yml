@@ -13,6 +13,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/metricache/metricache/api/auth
+            - github.com/metricache/metricache/api/traffic
             - github.com/metricache/metricache/internal/flow
             - github.com/metricache/metricache/fragment
             - github.com/metricache/metricache/internal/metric

@@ -9,8 +9,10 @@ import (
 
 	"github.com/go-chi/chi/v5"
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 
 	"github.com/metricache/metricache/api/auth"
+	"github.com/metricache/metricache/api/traffic"
 	"github.com/metricache/metricache/fragment"
 	"github.com/metricache/metricache/internal/flow"
 	"github.com/metricache/metricache/internal/metric"
@@ -42,8 +44,11 @@ type Options struct {
 	Memory                  *flow.Memory
 	ReadTimeout             time.Duration
 
-	Log      *slog.Logger
-	Registry prometheus.Registerer
+	// A request that takes longer than SlowRequest is logged.
+	SlowRequest time.Duration
+	Traffic     *traffic.Recorder
+	Log         *slog.Logger
+	Registry    prometheus.Registerer
 }
 
 type server struct {
@@ -51,11 +56,12 @@ type server struct {
 	engine    *fragment.Engine
 	admission *admission
 	counts    *counts
+	logPace   *rate.Limiter // of the lines about requests, so that an outage does not flood the log
 }
 
 // New returns the handler of the API port.
 func New(o Options) http.Handler {
-	s := &server{options: o, engine: o.Engine, admission: newAdmission(o), counts: newCounts(o.Registry)}
+	s := &server{options: o, engine: o.Engine, admission: newAdmission(o), counts: newCounts(o.Registry), logPace: rate.NewLimiter(20, 200)}
 	router := chi.NewRouter()
 	router.Post("/v1/metric-results", s.results)
 	if o.Holds != (NoHolds{}) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/metricache/metricache/api/auth"
+	"github.com/metricache/metricache/api/traffic"
 	"github.com/metricache/metricache/fragment"
 )
 
@@ -21,14 +22,23 @@ type exchange struct {
 	arrived time.Time
 	held    permits
 
-	// receive sets the rest.
+	// receive sets these.
 	user   auth.Caller
 	caller fragment.Caller
 	body   []byte
+
+	// These tell how it went, as far as it got.
+	plan                                *fragment.Plan
+	answer                              fragment.Answer
+	receiveTime, planTime, identityTime time.Duration
+	// result is set if the request was refused or forwarded whole, and err is then the cause.
+	result traffic.Result
+	err    error
 }
 
 // receive finds out who is asking, then admits the request and reads its body.
 func (s *server) receive(ctx context.Context, x *exchange) error {
+	defer func() { x.receiveTime = time.Since(x.arrived) }()
 	user, err := s.options.Auth.Authenticate(ctx, x.r.Header)
 	if err != nil {
 		return err

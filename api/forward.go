@@ -9,8 +9,10 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/metricache/metricache/api/auth"
+	"github.com/metricache/metricache/api/traffic"
 	"github.com/metricache/metricache/fragment"
 	"github.com/metricache/metricache/internal/metric"
 )
@@ -20,9 +22,8 @@ var errTooLargeForUs = &fragment.ForwardError{Reason: "too_large"}
 // forward gives the upstream a metric-results request as it came, but for a tenant header that the token contradicts.
 func (s *server) forward(x *exchange, why *fragment.ForwardError, cause error) fragment.Status {
 	if x.namesHold() {
-		s.refuse(x.w, x.r, metric.Invalid(holdHeader,
+		return s.refuseExchange(x, metric.Invalid(holdHeader,
 			"only the analytics service could answer this request (%s), and it cannot be held", why.Reason))
-		return refused
 	}
 	if errors.Is(why, fragment.ErrOddReply) {
 		s.options.Log.Warn("forwarding a request whole", "error", cause, "correlation_id", x.r.Header.Get(correlationHeader))
@@ -32,10 +33,8 @@ func (s *server) forward(x *exchange, why *fragment.ForwardError, cause error) f
 	}
 	x.held.account.Keep(requestBytes(len(x.body)))
 	if err := s.admission.admitMiss(x.r.Context(), &x.held); err != nil {
-		s.refuse(x.w, x.r, err)
-		return refused
+		return s.refuseExchange(x, err)
 	}
-	status := s.engine.Bypassed(fragment.Bypass(why.Reason))
 
 	ctx, cancel := s.engine.Limit(x.r.Context())
 	defer cancel()
@@ -48,21 +47,35 @@ func (s *server) forward(x *exchange, why *fragment.ForwardError, cause error) f
 		r.TransferEncoding = nil
 	}
 	r.Header.Set(auth.TenantHeader, x.user.Tenant)
+	return s.relay(x, r, why.Reason)
+}
+
+// relay passes r on in place of the exchange's own request, and notes how the upstream answered.
+func (s *server) relay(x *exchange, r *http.Request, reason string) fragment.Status {
+	status := s.engine.Bypassed(fragment.Bypass(reason))
 	x.w.Header().Set("Cache-Status", cacheStatus(status))
-	s.options.Upstream.ServeHTTP(x.w, r)
+	began := time.Now()
+	watched := &statusWatcher{ResponseWriter: x.w, tell: func(code int) { x.result = upstreamResult(code, reason) }}
+	s.options.Upstream.ServeHTTP(watched, r)
+	x.answer.OriginTime += time.Since(began)
+	if x.r.Context().Err() != nil {
+		x.result = traffic.Result{Outcome: traffic.Refused}
+	}
+	if x.result.Outcome == traffic.Failed {
+		return refused
+	}
 	return status
 }
 
 // forwardUnauthenticated leaves a request to the upstream, which checks tokens by itself, because we cannot.
 // Nothing of the cache is used, and nobody vouches for a tenant header.
 func (s *server) forwardUnauthenticated(x *exchange, cause error) fragment.Status {
-	s.options.Log.Error("forwarding a request whole", "error", cause, "correlation_id", x.r.Header.Get(correlationHeader))
-	status := s.engine.Bypassed("issuer_unavailable")
+	if s.logPace.Allow() {
+		s.options.Log.Error("forwarding a request whole", "error", cause, "correlation_id", x.r.Header.Get(correlationHeader))
+	}
 	r := x.r.Clone(x.r.Context())
 	r.Header.Del(auth.TenantHeader)
-	x.w.Header().Set("Cache-Status", cacheStatus(status))
-	s.options.Upstream.ServeHTTP(x.w, r)
-	return status
+	return s.relay(x, r, "issuer_unavailable")
 }
 
 // passThrough proxies every route but ours, and notices writes to metric definitions.

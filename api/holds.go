@@ -105,15 +105,18 @@ func (s *server) holdRoute(act func(context.Context, *exchange) error) http.Hand
 	return func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := s.engine.Limit(r.Context())
 		defer cancel()
-		x := &exchange{w: w, r: r}
+		x := &exchange{w: w, r: r, arrived: time.Now()}
 		defer s.admission.release(&x.held)
 		err := s.receive(ctx, x)
 		if err == nil {
 			s.addUpstreamHeaders(w, r)
 			err = act(ctx, x)
 		}
-		if err != nil {
-			s.refuse(w, r, err)
+		if err == nil {
+			return
+		}
+		if status := s.refuse(w, r, err); status >= http.StatusInternalServerError {
+			s.options.Log.Error("request failed", "error", err, "tenant", x.user.Tenant, "correlation_id", r.Header.Get(correlationHeader))
 		}
 	}
 }

@@ -127,7 +127,8 @@ func problemOf(err error) problem {
 // statusCallerLeft is nginx's status for a caller who hung up. It is counted, and sent to nobody who listens.
 const statusCallerLeft = 499
 
-func (s *server) refuse(w http.ResponseWriter, r *http.Request, err error) {
+// refuse answers with an error, and returns its status.
+func (s *server) refuse(w http.ResponseWriter, r *http.Request, err error) int {
 	s.addUpstreamHeaders(w, r)
 	// net/http reads what is left of a body before it replies, and would wait for that without end.
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(min(s.options.ReadTimeout/2, time.Second)))
@@ -136,16 +137,13 @@ func (s *server) refuse(w http.ResponseWriter, r *http.Request, err error) {
 		w.WriteHeader(verdict.Status)
 		_, _ = w.Write(verdict.Body)
 		s.counts.refusals.WithLabelValues(strconv.Itoa(verdict.Status)).Inc()
-		return
+		return verdict.Status
 	}
 	p := problemOf(err)
-	ourFault := p.status >= http.StatusInternalServerError
-	switch {
-	case ourFault && r.Context().Err() != nil:
+	if p.status >= http.StatusInternalServerError && r.Context().Err() != nil {
 		p.status = statusCallerLeft
-	case ourFault && p.status != http.StatusServiceUnavailable, p.context.Violations != nil:
-		s.options.Log.Error("request failed", "error", err, "correlation_id", r.Header.Get(correlationHeader))
 	}
 	p.write(w)
 	s.counts.refusals.WithLabelValues(strconv.Itoa(p.status)).Inc()
+	return p.status
 }

@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"mime"
 	"net/http"
 	"slices"
@@ -30,16 +29,15 @@ func (s *server) results(w http.ResponseWriter, r *http.Request) {
 	} else if errors.Is(err, errBodyTooLarge) && s.hasUpstream() && !x.namesHold() {
 		status = s.forward(x, errTooLargeForUs, err)
 	} else if err != nil {
-		status = refused
-		s.refuse(w, r, err)
+		status = s.refuseExchange(x, err)
 	}
+	s.record(x, status)
+}
 
-	took := time.Since(x.arrived)
-	outcome := s.counts.request(status, took)
-	if s.options.Log.Enabled(ctx, slog.LevelDebug) {
-		s.options.Log.Debug("request", "outcome", outcome, "cache", status, "seconds", took.Seconds(),
-			"correlation_id", r.Header.Get(correlationHeader))
-	}
+func (s *server) refuseExchange(x *exchange, err error) fragment.Status {
+	x.err = err
+	x.result = resultOf(err, s.refuse(x.w, x.r, err))
+	return refused
 }
 
 // answer takes a request from its headers to its reply. If it fails, it has written nothing.
@@ -48,23 +46,25 @@ func (s *server) answer(ctx context.Context, x *exchange) (fragment.Status, erro
 		return "", err
 	}
 	plan, err := s.plan(ctx, x)
+	x.planTime = time.Since(x.arrived) - x.receiveTime
 	if err != nil {
 		return "", err
 	}
-	answer, err := s.compute(ctx, x, plan)
+	x.plan = plan
+	x.answer, err = s.compute(ctx, x, plan)
 	lackedMemory := errors.Is(err, flow.ErrCrowded) || errors.Is(err, flow.ErrTooLarge)
 	if lackedMemory && s.mayForward(x, plan) { // passing a reply through takes none
 		return "", errTooLargeForUs
 	}
 	if errors.Is(err, flow.ErrCrowded) {
-		answer, err = s.computeWithRoom(ctx, x, plan)
+		x.answer, err = s.computeWithRoom(ctx, x, plan)
 	}
 	if err != nil {
 		return "", x.blameHold(err)
 	}
-	s.reply(x, answer)
-	s.observe(x, plan, answer.Status)
-	return answer.Status, nil
+	s.reply(x, x.answer)
+	s.observe(x, plan, x.answer.Status)
+	return x.answer.Status, nil
 }
 
 func (s *server) compute(ctx context.Context, x *exchange, plan *fragment.Plan) (fragment.Answer, error) {
@@ -127,7 +127,13 @@ func (s *server) authorize(ctx context.Context, x *exchange, request *metric.Req
 	if request.EntityType != metric.Person || x.user.Service {
 		return nil
 	}
-	return s.options.Visibility.Check(ctx, auth.Question{Header: x.caller.Header, IDs: request.IDs, Arrived: x.arrived})
+	began := time.Now()
+	err := s.options.Visibility.Check(ctx, auth.Question{Header: x.caller.Header, IDs: request.IDs, Arrived: x.arrived})
+	x.identityTime += time.Since(began)
+	if err != nil {
+		return identityError{err}
+	}
+	return nil
 }
 
 // observe notes what an answered request says of the upstream.

@@ -32,6 +32,7 @@ type room struct {
 	log    *slog.Logger
 
 	booked     atomic.Int64 // the ledger's last known total
+	refusedAt  atomic.Int64 // when the budget last refused a write, in Unix seconds
 	warnHidden sync.Once
 	// These two call for a sweep.
 	written  atomic.Bool
@@ -76,6 +77,11 @@ func (r *room) usage(ctx context.Context, s *shard) (Usage, error) {
 // Allowance is what all replicas together may hold in a Redis that has no maxmemory.
 func (c *Cache) Allowance() int64 { return c.room.allowance() }
 
+// OverBudget reports whether writes were dropped in the last minute because that was used up.
+func (c *Cache) OverBudget() bool {
+	return time.Since(time.Unix(c.room.refusedAt.Load(), 0)) < time.Minute
+}
+
 func (r *room) allowance() int64 { return int64(cmp.Or(r.budget, defaultBudget)) }
 
 // take fails unless the shard has room for so many bytes. It reports whether it booked them in the ledger.
@@ -118,6 +124,7 @@ func (r *room) book(ctx context.Context, bytes int64) error {
 	}
 	if total > r.allowance() {
 		r.booked.Add(-bytes)
+		r.refusedAt.Store(time.Now().Unix())
 		return overBudget
 	}
 	return nil

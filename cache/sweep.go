@@ -77,6 +77,15 @@ func (c *Cache) sweep(ctx context.Context, editionOf EditionOf) error {
 	return err
 }
 
+// Editions lists those that Redis has. It walks through all keys.
+func (c *Cache) Editions(ctx context.Context, editionOf EditionOf) ([]Edition, error) {
+	if c.redis.absent() {
+		return nil, nil
+	}
+	sizes, err := c.measureEditions(ctx, editionOf)
+	return slices.Collect(maps.Keys(sizes)), err
+}
+
 func (c *Cache) measureEditions(ctx context.Context, editionOf EditionOf) (map[Edition]editionSize, error) {
 	sizes := map[Edition]editionSize{}
 	_, err := c.walk(ctx, func(h held) bool {

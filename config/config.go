@@ -20,6 +20,8 @@ type Config struct {
 	Catalog     []string `sep:"none" placeholder:"FILE" help:"A catalog of sources and metrics. Repeatable. It is optional beside an upstream."`
 	LogLevel    string   `default:"info" enum:"debug,info,warn,error" help:"debug, info, warn or error. debug logs every request."`
 
+	SlowRequest time.Duration `default:"1s" help:"A request that takes longer is logged, with its metrics, its stages and why it missed."`
+
 	ClickhouseURL      string `group:"ClickHouse" placeholder:"URL" help:"clickhouse://, http:// or https://, with the database as its path."`
 	ClickhouseUser     string `group:"ClickHouse" help:"Overrides the URL's user."`
 	ClickhousePassword string `group:"ClickHouse" help:"Overrides the URL's password."`

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -47,6 +48,7 @@ type Reader struct {
 	breaker  *flow.Breaker
 	log      *slog.Logger
 	duration prometheus.Histogram
+	changes  *prometheus.CounterVec
 	rounds   *flow.Rounds[question, Snapshot]
 
 	latest  atomic.Pointer[Snapshot]
@@ -60,6 +62,7 @@ type Reader struct {
 	// Only the running reading uses these.
 	logged    map[uncached]bool
 	durations []time.Duration
+	counters  map[Relation]prometheus.Counter
 }
 
 type uncached struct {
@@ -71,11 +74,15 @@ type uncached struct {
 func NewReader(source Source, breaker *flow.Breaker, log *slog.Logger, registry prometheus.Registerer) *Reader {
 	r := &Reader{source: source, breaker: breaker, log: log, logged: map[uncached]bool{}, durations: make([]time.Duration, slowReadings)}
 	r.unrest.relations = map[Relation]*churn{}
+	r.counters = map[Relation]prometheus.Counter{}
 	r.rounds = flow.NewRounds(r.readForAll)
 	r.duration = promauto.With(registry).NewHistogram(prometheus.HistogramOpts{
 		Name: "metricache_epoch_read_duration_seconds", Help: "Time of one reading of epochs.",
 		Buckets: prometheus.ExponentialBuckets(0.001, 2, 12),
 	})
+	r.changes = promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "metricache_relation_changes_total", Help: "Readings that found a table or view changed.",
+	}, []string{"relation"})
 	r.latest.Store(&Snapshot{})
 	return r
 }
@@ -183,16 +190,32 @@ func (r *Reader) readForAll(asked []question) (Snapshot, error) {
 	return nil, err
 }
 
+// changesOf returns a relation's counter. Past mostCounted relations, the further ones share one.
+func (r *Reader) changesOf(relation Relation) prometheus.Counter {
+	const mostCounted = 500
+	if counter := r.counters[relation]; counter != nil {
+		return counter
+	}
+	if len(r.counters) >= mostCounted {
+		return r.changes.WithLabelValues("(other)")
+	}
+	r.counters[relation] = r.changes.WithLabelValues(strings.ToValidUTF8(relation.String(), "?"))
+	return r.counters[relation]
+}
+
 // record lays a reading over the earlier ones.
 func (r *Reader) record(fresh Snapshot, began time.Time) Snapshot {
 	all := maps.Clone(r.Latest())
 	for relation, e := range fresh {
 		e.ReadAt = began
 		e.Since = began
+		changes := r.changesOf(relation)
 		if old := all[relation]; old != nil {
 			r.unrest.noteReading(relation, old, e)
 			if old.Whole == e.Whole {
 				e.Since = old.Since
+			} else {
+				changes.Inc()
 			}
 		}
 		all[relation] = e

@@ -73,8 +73,11 @@ func price(population *slot, entities int, known cost) int {
 		rowsPerQuery  = 1_000_000
 		bytesPerQuery = 500
 		manyEntities  = 16
+		// The larger one entity's result is beyond this, the likelier it is that everyone's is built in vain, for being too large.
+		safeBytes = 1500
 	)
-	size := int(population.rows/rowsPerQuery) + known.entityBytes/bytesPerQuery
+	risk := known.entityBytes / safeBytes
+	size := int(population.rows/rowsPerQuery) + known.entityBytes/bytesPerQuery + risk*risk
 	if entities >= manyEntities {
 		return 2 + size/manyEntities
 	}

@@ -44,6 +44,7 @@ type Engine struct {
 	registry *Registry
 	counts   counts
 
+	missHistory  missHistory
 	computeTimes computeTimes
 	aside        *semaphore.Weighted // of the builds that requests have started
 
@@ -62,6 +63,7 @@ func New(o Options) *Engine {
 		registry: newRegistry(time.Now),
 		counts:   newCounts(o.Registry),
 
+		missHistory:  newMissHistory(),
 		computeTimes: newComputeTimes(),
 		aside:        semaphore.NewWeighted(asideAtOnce),
 	}
@@ -94,10 +96,11 @@ type Ask struct {
 // Internal is the Authorize of an asking whose reply goes to no caller.
 func Internal(context.Context) error { return nil }
 
-// Answer is a reply and how it came about.
+// Answer is a reply and how it came about. Beside an error it has only the misses and the times.
 type Answer struct {
 	Reply  *Reply
 	Status Status
+	Misses []MissCause
 	// The time spent waiting for epochs, for the cache and for the origin.
 	EpochTime, CacheTime, OriginTime time.Duration
 }
@@ -124,14 +127,15 @@ func (e *Engine) Answer(ctx context.Context, ask Ask) (Answer, error) {
 	} else {
 		answer, err = e.compose(ctx, ask, basis, permit)
 	}
-	if err != nil {
-		return Answer{}, err
+	answer.EpochTime = epochTime
+	if err == nil {
+		err = permit.require(ctx)
 	}
-	if err := permit.require(ctx); err != nil {
-		return Answer{}, err
+	if err != nil {
+		answer.Reply = nil
+		return answer, err
 	}
 	e.registry.noteUse(ask.Plan, answer.Reply)
-	answer.EpochTime = epochTime
 	return answer, nil
 }
 
@@ -147,27 +151,28 @@ func (e *Engine) compose(ctx context.Context, ask Ask, basis basis, permit *perm
 	if err != nil {
 		return Answer{}, err
 	}
-	cacheTime := time.Since(began)
+	answer := Answer{CacheTime: time.Since(began), Misses: e.missHistory.explain(known, ask.Refresh)}
 
 	complete, err := e.load(ctx, ask, known, permit)
+	answer.OriginTime = time.Since(began) - answer.CacheTime
 	if err != nil {
-		return Answer{}, err
+		return answer, err
 	}
-	originTime := time.Since(began) - cacheTime
 
-	reply, err := e.render(complete, ask.Memory)
+	answer.Reply, err = e.render(complete, ask.Memory)
 	if err != nil {
-		return Answer{}, err
+		return answer, err
 	}
-	status := e.status(ask, complete)
-	if err := confirmCursors(ctx, ask.Plan, basis, status); err != nil {
-		return Answer{}, err
+	answer.Status = e.status(ask, complete)
+	answer.Misses = amend(answer.Misses, complete, answer.Status)
+	if err := confirmCursors(ctx, ask.Plan, basis, answer.Status); err != nil {
+		return answer, err
 	}
-	if status != Hit && status != Partial {
-		e.computeTimes.note(ask.Plan, originTime)
+	if answer.Status != Hit && answer.Status != Partial {
+		e.computeTimes.note(ask.Plan, answer.OriginTime)
 	}
-	e.memo.set(ask.Plan, reply)
-	return Answer{Reply: reply, Status: status, CacheTime: cacheTime, OriginTime: originTime}, nil
+	e.memo.set(ask.Plan, answer.Reply)
+	return answer, nil
 }
 
 // permit knows whether a caller has been authorized.

@@ -40,7 +40,7 @@ func (e *Engine) Bypassed(reason Bypass) Status {
 }
 
 func (e *Engine) status(ask Ask, s *sheet) Status {
-	var anyKnown, anyComputed, anyCacheable bool
+	var anyKnown, anyComputed, anyCacheable, anyUncacheable bool
 	for i := range s.pieces {
 		p := &s.pieces[i]
 		known, computed := p.sources()
@@ -49,7 +49,11 @@ func (e *Engine) status(ask Ask, s *sheet) Status {
 		if p.View.Kind != metric.AbsenceView {
 			anyKnown = anyKnown || known
 			anyCacheable = anyCacheable || p.version.cacheable()
+			anyUncacheable = anyUncacheable || !p.version.cacheable()
 		}
+	}
+	if anyCacheable && anyUncacheable { // it can never be a hit, though its header tells of the rest
+		e.Bypassed(Uncacheable)
 	}
 	switch {
 	case s.bypass != NoBypass:

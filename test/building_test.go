@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -121,6 +122,26 @@ func TestWithoutAWorkingCredentialAllWorksAsBefore(t *testing.T) {
 		s.awaitStatus(hit, later.direct(later.lead, commits(2, 7, rig.Period)), later.lead, commits(2, 7, rig.Period))
 		s.eventually("the cause is logged", func() bool { return strings.Contains(s.server.Output(), problem) })
 	}
+}
+
+func TestServiceKeyThatComesLaterNeedsNoRestart(t *testing.T) {
+	later := newLaterInsight(t, 30)
+	credential, err := later.gateway.NewCredential(t.TempDir(), "metricache")
+	later.must(err)
+	file := filepath.Join(t.TempDir(), "key.pem")
+	s := later.sidecar(append(credential.Flags(), "--service-key-file="+file)...)
+	s.learn(commits(1, 1, rig.Period))
+	s.answers(miss, commits(2, 2, rig.Period))
+	if log := s.server.Output(); strings.Contains(log, "ERROR") || strings.Contains(log, "not built") {
+		t.Errorf("a missing key is taken for a fault:\n%s", log)
+	}
+	later.must(os.Rename(credential.KeyFile, file))
+	person := 2
+	s.eventually("populations are built", func() bool {
+		person++
+		s.same(s.lead, commits(person, person, rig.Period))
+		return s.server.count("metricache_maintained_populations", `"ready"`) > 0
+	})
 }
 
 func TestKeygenWritesAKeyThatWarmsFromStartUp(t *testing.T) {

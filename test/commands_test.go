@@ -22,7 +22,7 @@ func TestDoctorNamesTheCauseAndTheFix(t *testing.T) {
 		"CREATE TABLE narrow (tenant_id String) ENGINE = MergeTree ORDER BY ()", "CREATE TABLE flat ENGINE = MergeTree ORDER BY () AS SELECT * REPLACE ('' AS dimensions) FROM code_observations")
 	credential, err := gateway.NewCredential(t.TempDir(), "metricache")
 	w.must(err)
-	healthy := append(slices.Concat(gateway.Flags(), credential.Flags()), redis.flag, "--upstream-url="+w.serve().URL, "--upstream-revision=1")
+	healthy := append(slices.Concat(gateway.Flags(), credential.Flags()), redis.flag, "--upstream-url="+w.serve().URL, "--upstream-revision=1", "--admin-listen="+child.FreeAddress())
 	for _, c := range []struct {
 		table, flags string
 		passes       bool
@@ -54,6 +54,27 @@ func TestDoctorNamesTheCauseAndTheFix(t *testing.T) {
 	}
 }
 
+func TestDoctorFindsWhatMatchesNoRow(t *testing.T) {
+	const stranger = "7e4a4700-0000-4000-9000-000000000009"
+	w := newWorld(t)
+	doctor := func(wantPass bool, says string, flags ...string) {
+		t.Helper()
+		output, passed := w.run(slices.Concat([]string{"doctor", "--redis-url=memory", "--admin-listen=" + child.FreeAddress()}, w.flags(), flags)...)
+		if w.contains(output, says); passed != wantPass {
+			t.Errorf("with %v:\n%s", flags, output)
+		}
+	}
+	doctor(true, "no server answers", "--tenant="+sample.Tenant)
+	doctor(false, "no row has the tenant_id "+stranger, "--tenant="+stranger)
+	s := w.serve(w.miniredis())
+	s.with("X-Tenant-ID", stranger).expect(http.StatusOK, commits(1, 1, rig.Period))
+	doctor(false, "requests arrive for a tenant that no row has", s.adminFlag())
+	w.editCatalog("reviews_done", "review_done")
+	doctor(false, `no row has the measure_key "review_done"`)
+	w.editCatalog("peer_cohort_key: team", "peer_cohort_key: teams")
+	doctor(false, `the nearest that rows have is "team"`)
+}
+
 func TestExplainShowsTheServersKeys(t *testing.T) {
 	w := newWorld(t)
 	redis := w.redis()
@@ -61,10 +82,14 @@ func TestExplainShowsTheServersKeys(t *testing.T) {
 	s.ask(miss, commits(1, 1, rig.Period))
 	s.awaitWrites(1)
 	output, ok := w.run(append([]string{"explain", w.write("request.json", string(commits(1, 2, rig.Period, rig.Peer))), "--tenant=" + sample.Tenant, redis.flag}, w.flags()...)...)
-	w.contains(output, "code.commits, peer view", "Epoch of "+w.database+".metric_entity_cohorts_current: ", "GROUP BY entity_id", sample.Person(2)+": not in Redis")
+	w.contains(output, "code.commits, peer view", "Epoch of "+w.database+".metric_entity_cohorts_current: ", "GROUP BY entity_id", sample.Person(2)+": not in Redis",
+		`= ["`+sample.Person(1)+`" "`+sample.Person(2)+`"]`, "Why: this view is stored for others", "Why: nothing is stored for this view")
 	if cached := regexp.MustCompile(`cached under key (\S+)`).FindAllStringSubmatch(output, -1); !ok || len(cached) != 1 || redis.client.Exists(t.Context(), cached[0][1]).Val() != 1 {
 		t.Errorf("want the one key that Redis has in:\n%s", output)
 	}
+	w.rebuild("code_observations")
+	output, _ = w.run(append([]string{"explain", w.write("request.json", string(commits(1, 1, rig.Period))), "--tenant=" + sample.Tenant, redis.flag}, w.flags()...)...)
+	w.contains(output, "Why: what is stored for this view is outdated")
 }
 
 func TestPurgeReachesEveryReplicasMemoryAndNoOtherKey(t *testing.T) {

@@ -38,8 +38,7 @@ func (w *world) tool(program string, arguments ...string) string {
 
 // pod is a pod's template, as far as the tests act it out.
 type pod struct {
-	Metadata struct{ Annotations map[string]string }
-	Spec     struct {
+	Spec struct {
 		Containers []container
 		Volumes    []struct {
 			Name      string
@@ -105,7 +104,9 @@ func (w *world) runPod(p pod, gateway *rig.Gateway, moreEnv ...string) *server {
 	credential, err := gateway.NewCredential(w.TempDir(), "metricache")
 	w.must(err)
 	secrets["insight-authenticator-config/APP__gears__authenticator__config__service_tokens__audience"] = credential.TokenURL
+	secrets["insight-authenticator-config/APP__gears__authenticator__config__gateway_issuer"] = gateway.Issuer.URL
 	volumes["metricache-service-key"] = filepath.Dir(w.write("key.pem", w.read(credential.KeyFile)))
+	fields := map[string]string{"metadata.labels['pod-template-hash']": "5d8f7c9b6"}
 	changes := []string{"http://insight-analytics:8081", w.uncached.URL, "http://127.0.0.1:8081", w.uncached.URL}
 	for _, c := range p.Spec.Containers {
 		if c.Name != "metricache" {
@@ -125,12 +126,12 @@ func (w *world) runPod(p pod, gateway *rig.Gateway, moreEnv ...string) *server {
 		}
 		command := exec.Command(binary)
 		for _, variable := range c.Env {
-			annotation := strings.TrimSuffix(strings.TrimPrefix(variable.From.Field.Path, "metadata.annotations['"), "']")
-			value := variable.Value + secrets[variable.From.Secret.Name+"/"+variable.From.Secret.Key] + p.Metadata.Annotations[annotation]
-			if value == "" {
+			value := variable.Value + secrets[variable.From.Secret.Name+"/"+variable.From.Secret.Key] + fields[variable.From.Field.Path]
+			if value == "" && strings.HasPrefix(variable.Name, "METRICACHE_") {
 				w.Fatalf("%s has no value", variable.Name)
 			}
-			command.Env, changes = append(command.Env, variable.Name+"="+value), append(changes, "$("+variable.Name+")", value)
+			command.Env = append(command.Env, strings.NewReplacer(changes...).Replace(variable.Name+"="+value))
+			changes = append(changes, "$("+variable.Name+")", value)
 		}
 		for _, argument := range c.Args {
 			command.Args = append(command.Args, strings.NewReplacer(changes...).Replace(argument))
@@ -144,6 +145,7 @@ func (w *world) runPod(p pod, gateway *rig.Gateway, moreEnv ...string) *server {
 		if strings.Contains(s.Output(), `"level":"ERROR"`) {
 			w.Fatalf("it started with an error:\n%s", s.Output())
 		}
+		w.podEnv = command.Env
 		return s.as(gateway, "manager")
 	}
 	w.Fatal("the pod has no metricache container")

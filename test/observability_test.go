@@ -1,7 +1,6 @@
 package test
 
 import (
-	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/metricache/metricache/internal/dev/child"
 	"github.com/metricache/metricache/internal/dev/rig"
+	"github.com/metricache/metricache/internal/dev/sample"
 )
 
 func (w *world) read(path string) string {
@@ -98,33 +98,38 @@ func TestTracesFollowTheStandardVariables(t *testing.T) {
 	}
 }
 
-var screenshot = flag.String("screenshot", "", "a PNG file for a picture of the status page")
-
-func TestStatusPageInABrowser(t *testing.T) {
+func TestSlowAndFailedRequestsSayWhichMetricTableAndReason(t *testing.T) {
 	w := newWorld(t)
-	w.sql("RENAME TABLE build_observations TO aside", "CREATE TABLE build_observations AS aside ENGINE = Memory")
-	s, service := w.sidecar("--compute=warehouse")
+	w.sql("RENAME TABLE support_observations TO aside", "CREATE TABLE support_observations AS aside ENGINE = Memory")
+	s := w.serve(w.miniredis(), "--slow-request=1ns")
+	table := w.database + ".code_observations"
+	logged := func(texts ...string) {
+		t.Helper()
+		w.eventually(fmt.Sprint("the log has ", texts), func() bool { return strings.Contains(s.Output(), texts[0]) })
+		w.contains(s.Output(), texts...)
+	}
 	s.caches()
-	service.on("/health", answer(http.StatusServiceUnavailable, ""))
-	arguments := []string{"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-		"--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--user-data-dir=" + t.TempDir(), "--window-size=1200,1000"}
-	if os.Geteuid() == 0 {
-		arguments = append(arguments, "--no-sandbox")
-	}
-	if *screenshot != "" { // with some history to draw
-		for round, end := 0, time.Now().Add(22*time.Second); time.Now().Before(end); round++ {
-			s.correct(commits(1+round%40, 1+round%40+round/40%9, rig.Period, `{"view":"timeseries","dimensions":["language"],"group_limit":{"count":2,"include_remainder":true}}`))
+	logged(`"code.commits: first_request"`, `"msg":"slow request"`, `"tenant":"`+sample.Tenant, `"metrics":["code.commits"]`, `"stages":{"receive":`)
+	w.rebuild("code_observations")
+	s.caches()
+	logged(`"code.commits: table_changed: ` + table)
+
+	s.ask(partial, rig.Request(sample.People(1, 2), september, rig.Metric("code.commits", rig.Period), rig.Metric("support.tickets", rig.Period)))
+	logged(`"support.tickets: uncacheable: ` + w.database + ".support_observations: its engine, Memory")
+	for want, series := range map[string][]string{
+		"3": {"metricache_metric_requests_total", `"code.commits"`, `"hit"`},
+		"2": {"metricache_metric_requests_total", `"code.commits"`, `"miss"`},
+		"1": {"metricache_bypasses_total", `"uncacheable"`},
+	} {
+		if got := s.count(series[0], series[1:]...); fmt.Sprint(got) != want {
+			t.Errorf("%v is %d, want %s", series, got, want)
 		}
-		w.tool("chromium", append(arguments, "--screenshot="+*screenshot, s.Admin)...)
-		return
 	}
-	page := w.tool("chromium", append(arguments, "--dump-dom", s.Admin)...)
-	w.contains(page, "<dd>50.0%</dd>", "Time saved", `Redis</td><td class="good">up`, `ClickHouse</td><td class="good">up`, `Upstream</td><td class="bad">down`,
-		w.database+".code_observations", "no: its engine, Memory,")
-	if lines := regexp.MustCompile(`<path class="line\d" d="M[\d. ]+h0`).FindAllString(page, -1); len(lines) != 3 {
-		t.Errorf("%d of the charts' 3 lines are drawn", len(lines))
+	if seconds, _ := s.Metric(t.Context(), "metricache_metric_origin_seconds_total", `"support.tickets"`); seconds == 0 || s.count("metricache_relation_changes_total", table) == 0 {
+		t.Error("the origin's time or the table's change is not counted")
 	}
-	if outside := regexp.MustCompile(`5a3b1e00|(src|href)="[^d]|url\(|NaN`).FindString(page); outside != "" {
-		t.Errorf("the page has %q", outside)
-	}
+
+	w.sql("ALTER TABLE code_observations RENAME COLUMN value TO amount")
+	s.expect(http.StatusInternalServerError, commits(1, 2, rig.Period))
+	logged(`"msg":"request failed"`, `"detail":"`+table+` has no column value"`)
 }

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -121,28 +122,33 @@ func TestSharedRepliesFitInsightsOpenAPI(t *testing.T) {
 	}
 }
 
-func TestSharedPatchAddsTheSidecarToInsightsManifests(t *testing.T) {
+// Helm, as the manual runs it, and kustomize, as Flux and Argo CD do, must give the same pod.
+func TestSharedSidecarIsAddedToInsightsManifests(t *testing.T) {
 	w := newWorld(t)
 	gateway := w.gateway()
-	original, err := os.ReadFile(shared + "insight/analytics-manifests.yaml")
-	w.must(err)
-	dir := filepath.Dir(w.write("insight.yaml", string(original)))
+	dir := filepath.Dir(w.write("Chart.yaml", "{apiVersion: v2, name: insight, version: 1.0.0}"))
 	w.must(os.CopyFS(filepath.Join(dir, "metricache"), os.DirFS("../deploy/insight")))
-	w.must(os.WriteFile(filepath.Join(dir, "key.pem"), []byte("a key"), 0o600))
-	// The manual's own kustomization, as written.
-	image := regexp.MustCompile(`image: "(.*):`).FindStringSubmatch(string(original))[1]
-	manual, err := os.ReadFile("../docs/insight.md")
-	w.must(err)
-	_, kustomization, _ := strings.Cut(string(manual), "# kustomization.yaml\n")
-	kustomization, _, _ = strings.Cut(kustomization, "```")
-	w.must(os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(strings.Replace(kustomization, "images:\n", "images:\n  - {name: "+image+", newTag: upgraded}\n", 1)), 0o600))
-	manifests := w.tool("kustomize", "build", dir)
-	w.contains(manifests, "name: ANALYTICS_IMAGE\n          value: "+image+":upgraded", "targetPort: http", "METRICACHE_JWT_ISSUER")
-	p := w.podOf(regexp.MustCompile(`metricache-service-key-\w+`).ReplaceAllString(manifests, "metricache-service-key"))
-	if service := p.Spec.Containers[0]; service.Name != "analytics" || len(service.Ports) != 1 || service.Ports[0].Name != "analytics" || service.Readiness.Get.Port != "analytics" {
+	w.must(os.Mkdir(filepath.Join(dir, "templates"), 0o700))
+	w.must(os.WriteFile(filepath.Join(dir, "templates", "all.yaml"), []byte(w.read(shared+"insight/analytics-manifests.yaml")), 0o600))
+	w.must(os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte("{resources: [templates/all.yaml], components: [metricache]}"), 0o600))
+	t.Setenv("HELM_DATA_HOME", t.TempDir())
+	t.Setenv("PATH", filepath.Dir(binary)+":"+os.Getenv("PATH"))
+	w.tool("helm", "plugin", "install", "../deploy/helm/metricache-plugin")
+	flags := regexp.MustCompile(`--post-renderer\S* \S+`).FindAllString(w.blocks("insight.md", "sh")[1], -1)
+	p := w.podOf(w.tool("helm", append([]string{"template", "insight", dir}, strings.Fields(strings.Join(flags, " "))...)...))
+
+	patched := w.podOf(w.tool("kustomize", "build", dir))
+	if len(p.Spec.Containers) != 2 || !reflect.DeepEqual(p.Spec.Containers, patched.Spec.Containers) {
+		t.Fatalf("Helm gives %+v\nand kustomize %+v", p, patched)
+	}
+	if service := p.Spec.Containers[0]; len(service.Ports) != 1 || service.Ports[0].Name != "analytics" || service.Readiness.Get.Port != "analytics" {
 		t.Errorf("the service's container is %+v", service)
 	}
 	// This upstream is our own server, which names no query in the log, so it takes a catalog.
-	w.runPod(p, gateway, "METRICACHE_JWT_ISSUER="+gateway.Issuer.URL, "METRICACHE_CATALOG="+w.catalog).caches()
+	w.runPod(p, gateway, "METRICACHE_CATALOG="+w.catalog).caches()
+	doctor := exec.Command(binary, "doctor")
+	doctor.Env = w.podEnv
+	output, _ := doctor.CombinedOutput()
+	w.contains(string(output), "the upstream computes misses", "the running server has seen nothing wrong", "its key is usable")
 	w.runPod(p, gateway, "METRICACHE_CACHE=false").ask(bypass+"disabled", commits(1, 2, rig.Period))
 }

@@ -50,6 +50,7 @@ type world struct {
 	database, catalog string
 	uncached          *server
 	own               *embedded.ClickHouse // nil for the one that most tests share
+	podEnv            []string             // of the last pod that was run
 }
 
 func (w *world) clickhouse() *embedded.ClickHouse { return cmp.Or(w.own, clickhouse) }

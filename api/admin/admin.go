@@ -12,7 +12,7 @@ import (
 
 // New returns the handler of the admin port. Being ready means not
 // stopping: a replica that cannot reach a dependency is as good as the next.
-func New(ready func() bool, metrics prometheus.Gatherer, statusPage http.Handler) http.Handler {
+func New(ready func() bool, metrics prometheus.Gatherer, status *Page) http.Handler {
 	router := chi.NewRouter()
 	router.Get("/healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	router.Get("/readyz", func(w http.ResponseWriter, _ *http.Request) {
@@ -27,6 +27,8 @@ func New(ready func() bool, metrics prometheus.Gatherer, statusPage http.Handler
 	router.Get("/debug/pprof/profile", pprof.Profile)
 	router.Handle("/debug/pprof/heap", pprof.Handler("heap"))
 	router.Handle("/debug/pprof/goroutine", pprof.Handler("goroutine"))
-	router.Method(http.MethodGet, "/", statusPage)
+	router.Get("/", status.serveHTML)
+	router.Get("/refresh.js", serveScript)
+	router.Get("/status.json", status.serveJSON)
 	return router
 }

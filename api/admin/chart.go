@@ -1,25 +1,31 @@
 package admin
 
 import (
-	"fmt"
 	"math"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/metricache/metricache/api/traffic"
 )
 
-// The plot area within a chart's 560 × 200 view box.
+// The plot area within a chart's 360 × 140 view box. Each minute has a column.
 const (
-	plotLeft   = 52.0
-	plotRight  = 548.0
-	plotTop    = 12.0
-	plotBottom = 172.0
+	plotLeft    = 54.0
+	plotTop     = 10.0
+	plotBottom  = 118.0
+	columnWidth = 5.0
+	// leastHeight keeps one request among thousands visible.
+	leastHeight = 4.0
 )
 
 // chart is what the template draws.
 type chart struct {
-	Title, From, To string
-	Ticks           []tick
-	Lines           []line
+	Title  string
+	Legend []string // each is a class of marks too
+	Ticks  []tick
+	Marks  []mark
 }
 
 type tick struct {
@@ -27,78 +33,58 @@ type tick struct {
 	Label string
 }
 
-type line struct{ Name, Path string }
-
-// series gives a value for the time between two samples, or NaN.
-type series struct {
-	name  string
-	value func(s, since sample) float64
+// mark is a rectangle in one minute's column.
+type mark struct {
+	Class        string
+	X, Y, Height float64
 }
 
-// axis is a chart's vertical axis. It runs from its first tick to its last.
-type axis struct {
-	ticks []float64
-	unit  string
-	scale func(float64) float64 // makes the ticks evenly spaced
+func charts(history [traffic.Minutes]traffic.Tally) []chart {
+	return []chart{requestsChart(history), timeChart(history)}
 }
 
-// y returns where a value is drawn. A value beyond the axis is drawn at its end.
-func (a axis) y(value float64) float64 {
-	low := a.scale(a.ticks[0])
-	high := a.scale(a.ticks[len(a.ticks)-1])
-	share := (a.scale(value) - low) / (high - low)
-	return plotBottom - (plotBottom-plotTop)*min(1, max(0, share))
-}
+func columnOf(minute int) float64 { return plotLeft + columnWidth*float64(minute) }
 
-// charts draws the page's charts. The history must not be empty.
-func charts(history []sample) []chart {
-	linear := func(x float64) float64 { return x }
-	percent := axis{ticks: []float64{0, 25, 50, 75, 100}, unit: "%", scale: linear}
-	milliseconds := axis{ticks: []float64{0.1, 1, 10, 100, 1000, 10000}, scale: math.Log10}
-	return []chart{
-		plot("Hit rate", history, percent, series{name: "share of requests", value: sample.hitRate}),
-		plot("Latency, ms", history, milliseconds, latencySeries("median", 0.5), latencySeries("99th percentile", 0.99)),
+// requestsChart stacks each minute's requests by how they fared.
+func requestsChart(history [traffic.Minutes]traffic.Tally) chart {
+	c := chart{Title: "Requests a minute", Legend: []string{"hit", "computed", "refused", "failed"}}
+	most := 1
+	for _, t := range history {
+		most = max(most, t.Requests())
 	}
-}
-
-func latencySeries(name string, level float64) series {
-	return series{name: name, value: func(s, since sample) float64 { return s.milliseconds(since, level) }}
-}
-
-func plot(title string, history []sample, vertical axis, all ...series) chart {
-	c := chart{
-		Title: title,
-		From:  history[0].at.UTC().Format(time.TimeOnly),
-		To:    history[len(history)-1].at.UTC().Format(time.TimeOnly) + " UTC",
-	}
-	for _, value := range vertical.ticks {
-		c.Ticks = append(c.Ticks, tick{Y: math.Round(vertical.y(value)), Label: fmt.Sprint(value, vertical.unit)})
-	}
-	for _, s := range all {
-		c.Lines = append(c.Lines, line{Name: s.name, Path: s.path(history, vertical)})
+	c.Ticks = []tick{{plotBottom, "0"}, {plotTop, humanize.Comma(int64(most))}}
+	for minute, t := range history {
+		of := t.ByOutcome
+		top := plotBottom
+		for i, count := range []int{of[traffic.Hit], of[traffic.Miss] + of[traffic.Uncacheable], of[traffic.Refused], of[traffic.Failed]} {
+			if count > 0 {
+				height := max(leastHeight, math.Round((plotBottom-plotTop)*float64(count)/float64(most)))
+				top -= height
+				c.Marks = append(c.Marks, mark{Class: c.Legend[i], X: columnOf(minute), Y: top, Height: height})
+			}
+		}
 	}
 	return c
 }
 
-// path returns the series as an SVG path, with a gap wherever it has no value.
-func (s series) path(history []sample, vertical axis) string {
-	const (
-		moveTo = "M"
-		lineTo = "L"
-	)
-	start := history[0].at
-	span := history[len(history)-1].at.Sub(start)
-	var path strings.Builder
-	command := moveTo
-	for i := 1; i < len(history); i++ {
-		value := s.value(history[i], history[i-1])
-		if math.IsNaN(value) {
-			command = moveTo
+// timeChart has a dot for each minute's mean and slowest request, from 1 ms to 100 s.
+func timeChart(history [traffic.Minutes]traffic.Tally) chart {
+	const decades = 5
+	y := func(took time.Duration) float64 {
+		share := math.Log10(max(1, took.Seconds()*1000)) / decades
+		return math.Round(plotBottom - (plotBottom-plotTop)*min(1, share))
+	}
+	c := chart{Title: "Time to answer", Legend: []string{"slowest", "mean"}}
+	for took := time.Millisecond; took <= 100*time.Second; took *= 10 {
+		c.Ticks = append(c.Ticks, tick{y(took), strings.Replace(duration(took), ".0", "", 1)})
+	}
+	for minute, t := range history {
+		if t.Requests() == 0 {
 			continue
 		}
-		x := plotLeft + (plotRight-plotLeft)*float64(history[i].at.Sub(start))/float64(span)
-		fmt.Fprintf(&path, "%s%.1f %.1fh0", command, x, vertical.y(value)) // h0 gives a lone point a dot
-		command = lineTo
+		for i, took := range []time.Duration{t.Slowest, t.Mean()} {
+			c.Marks = append(c.Marks, mark{Class: c.Legend[i], X: columnOf(minute), Y: y(took) - columnWidth/2, Height: columnWidth})
+		}
 	}
-	return path.String()
+	return c
 }

@@ -4,119 +4,121 @@ package admin
 import (
 	"context"
 	_ "embed"
-	"fmt"
-	"html/template"
 	"net/http"
 	"slices"
-	"sync"
+	"text/template"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/singleflight"
 
-	"github.com/metricache/metricache/epoch"
+	"github.com/metricache/metricache/api/traffic"
+	"github.com/metricache/metricache/internal/metric"
 )
 
-// Check is a dependency and how to tell whether it is well. Its error must hold no secret.
-type Check struct {
-	Name  string
-	Probe func(context.Context) error
+// Report is what the page shows beside the traffic.
+type Report struct {
+	Findings []Finding
+	Tables   []Table
+	// Learned says which tables the upstream reads for which metrics, and Maintenance how far the background builds are.
+	Learned, Maintenance []Fact
 }
 
-// Fact is one line of progress.
+// Fact is one line of a list.
 type Fact struct{ Name, Value string }
+
+// Table is a relation that results depend on.
+type Table struct {
+	Name string
+	// Changed is zero if that is not known.
+	Changed time.Time
+	// Uncached is why its results are not stored, if they are not.
+	Uncached string
+}
 
 // PageOptions says what the status page shows.
 type PageOptions struct {
 	Version, Mode string
-	Metrics       prometheus.Gatherer
-	Checks        []Check
-	// Epochs and Relations are nil if caching is off, and Maintenance if nothing is maintained.
-	Epochs      *epoch.Reader
-	Relations   func() []epoch.Relation
-	Maintenance func() []Fact
+	Traffic       *traffic.Recorder
+	// Probe asks the other systems, and Observe looks only at this process.
+	Probe   func(context.Context) Report
+	Observe func(traffic.Summary) []Finding
 }
 
-// NewPage returns a Page. Run its Record.
+// NewPage returns a Page.
 func NewPage(o PageOptions) *Page { return &Page{options: o} }
 
 // Page is the status page.
 type Page struct {
 	options PageOptions
-	mu      sync.Mutex
-	history []sample
+	probing singleflight.Group // so that many readers cost the other systems no more than one
 }
 
+const probeTime = 2500 * time.Millisecond
+
+// view is what the template gets.
 type view struct {
 	Version, Mode string
-	Totals        []Fact
-	Charts        []chart
-	Health        []health
-	Relations     []relation
-	Maintenance   []Fact
+	Report
+	Traffic traffic.Summary
+	Verdict string
+	// Troubles are the findings behind the verdict, the worst first. Checks are the others.
+	Troubles, Checks []Finding
+	Charts           []chart
 }
 
-type health struct{ Name, Trouble string }
-
-type relation struct{ Name, Epoch, Age, Trouble string }
+func (p *Page) view() view {
+	probed, _, _ := p.probing.Do("", func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.Background(), probeTime)
+		defer cancel()
+		return p.options.Probe(ctx), nil
+	})
+	now := time.Now()
+	v := view{Version: p.options.Version, Mode: p.options.Mode, Report: probed.(Report), Traffic: p.options.Traffic.Summary(now)}
+	v.Findings = slices.Concat(v.Findings, p.options.Observe(v.Traffic))
+	slices.SortStableFunc(v.Findings, func(a, b Finding) int { return a.verdict() - b.verdict() })
+	worst := allWell
+	for _, f := range v.Findings {
+		worst = min(worst, f.verdict())
+		if f.verdict() == allWell {
+			v.Checks = append(v.Checks, f)
+		} else {
+			v.Troubles = append(v.Troubles, f)
+		}
+	}
+	v.Verdict = verdicts[worst]
+	v.Charts = charts(v.Traffic.History)
+	return v
+}
 
 var (
 	//go:embed page.html
 	source string
-	page   = template.Must(template.New("").Parse(source))
+	//go:embed refresh.js
+	refreshScript []byte
+
+	page = template.Must(template.New("").Funcs(helpers).Parse(source))
 )
 
-const probeTime = 1500 * time.Millisecond
-
-func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	ctx, cancel := context.WithTimeout(r.Context(), probeTime)
-	defer cancel()
-	v := view{Version: p.options.Version, Mode: p.options.Mode, Health: make([]health, len(p.options.Checks))}
-	var probes sync.WaitGroup
-	for i, check := range p.options.Checks {
-		probes.Go(func() {
-			v.Health[i].Name = check.Name
-			if err := check.Probe(ctx); err != nil {
-				v.Health[i].Trouble = err.Error()
-			}
-		})
-	}
-	if p.options.Epochs != nil {
-		v.Relations = p.relations(ctx)
-	}
-	if p.options.Maintenance != nil {
-		v.Maintenance = p.options.Maintenance()
-	}
-	probes.Wait()
-	now := p.sample()
-	p.mu.Lock()
-	v.Charts = charts(append(slices.Clone(p.history), now))
-	p.mu.Unlock()
-	v.Totals = []Fact{
-		{"Requests answered", fmt.Sprintf("%.0f", now.requests())},
-		{"Hit rate", fmt.Sprintf("%.1f%%", 100*now.hits/max(1, now.requests()))},
-		{"Time saved, estimated", now.saved().Round(100 * time.Millisecond).String()},
-	}
+func (p *Page) serveHTML(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:")
-	_ = page.Execute(w, v) // it fails only if the reader left
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'self'; connect-src 'self'")
+	_ = page.Execute(w, p.view()) // it fails only if the reader left
 }
 
-func (p *Page) relations(ctx context.Context) []relation {
-	var rows []relation
-	names := p.options.Relations()
-	snapshot, err := p.options.Epochs.Read(ctx, names)
-	for _, name := range names {
-		row := relation{Name: name.String()}
-		switch e := snapshot[name]; {
-		case err != nil:
-			row.Trouble = "its epoch cannot be read"
-		case e.Uncacheable != "":
-			row.Trouble = e.Uncacheable
-		default:
-			row.Epoch = fmt.Sprintf("%x", e.Whole[:6])
-			row.Age = time.Since(e.Since).Round(time.Second).String()
+func serveScript(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "text/javascript")
+	_, _ = w.Write(refreshScript)
+}
+
+func (p *Page) serveJSON(w http.ResponseWriter, _ *http.Request) {
+	v := p.view()
+	status := Status{Verdict: v.Verdict, Findings: v.Findings}
+	for _, request := range v.Traffic.Recent {
+		if digest := TenantDigest(request.Tenant); request.Tenant != "" && !slices.Contains(status.Tenants, digest) {
+			status.Tenants = append(status.Tenants, digest)
 		}
-		rows = append(rows, row)
 	}
-	return rows
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(metric.Marshal(status))
 }

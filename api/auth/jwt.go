@@ -5,12 +5,14 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
 	"github.com/maypok86/otter/v2"
 	"golang.org/x/sync/singleflight"
 
@@ -63,6 +65,9 @@ func (j *JWT) Authenticate(ctx context.Context, header http.Header) (Caller, err
 	if err != nil {
 		return Caller{}, fmt.Errorf("%w: %w", ErrIssuerDown, err)
 	}
+	if named := j.issuerOf(raw); named != "" && named != j.issuer {
+		return Caller{}, &IssuerError{Named: named}
+	}
 	token, err := current.verifier.Verify(ctx, raw)
 	if err != nil { // its text can quote the token
 		return Caller{}, fmt.Errorf("%w: the token's signature, issuer, audience or expiry is wrong", ErrBadCredentials)
@@ -95,15 +100,44 @@ func callerOf(token *oidc.IDToken) (Caller, error) {
 	return Caller{Tenant: tenant, Subject: token.Subject, Service: claims.Kind == "service"}, nil
 }
 
+// IssuerError is ErrBadCredentials for a token of another issuer.
+type IssuerError struct {
+	// Named is what the token says, which nothing vouches for. It is a plain URL.
+	Named string
+}
+
+func (e *IssuerError) Error() string {
+	return ErrBadCredentials.Error() + ": the token is from another issuer"
+}
+
+func (e *IssuerError) Unwrap() error { return ErrBadCredentials }
+
+var plainURL = regexp.MustCompile(`^https?://[\w.:/\[\]-]{1,200}$`)
+
+// issuerOf returns the issuer that a token names, or an empty string unless that is fit to be shown.
+func (j *JWT) issuerOf(raw string) string {
+	var claims jwt.Claims
+	token, err := j.parse(raw)
+	if err != nil || token.UnsafeClaimsWithoutVerification(&claims) != nil || !plainURL.MatchString(claims.Issuer) {
+		return ""
+	}
+	return claims.Issuer
+}
+
 // keyIDOf returns the key that a token says it is signed with, or an empty string.
 func (j *JWT) keyIDOf(raw string) string {
+	token, err := j.parse(raw)
+	if err != nil {
+		return ""
+	}
+	return token.Headers[0].KeyID
+}
+
+// parse verifies nothing.
+func (j *JWT) parse(raw string) (*jwt.JSONWebToken, error) {
 	var allowed []jose.SignatureAlgorithm
 	for _, name := range j.config.SupportedSigningAlgs {
 		allowed = append(allowed, jose.SignatureAlgorithm(name))
 	}
-	signed, err := jose.ParseSignedCompact(raw, allowed)
-	if err != nil {
-		return ""
-	}
-	return signed.Signatures[0].Header.KeyID
+	return jwt.ParseSigned(raw, allowed)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/metricache/metricache/config"
 	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/fragment"
+	"github.com/metricache/metricache/internal/query"
 	"github.com/metricache/metricache/internal/server"
 )
 
@@ -53,7 +54,7 @@ func (c *explainCommand) Run() error {
 	for _, view := range explanation.Views {
 		fmt.Printf("%s, %s view\n", view.Route.View.Metric.Key, view.Route.View.Kind)
 		printEpochs(view.Route, explanation.Epochs)
-		printSQL(stack, view.Route)
+		printSQL(stack, view.Route, plan.Request().IDs)
 		printEntries(view.Entries, c.RedisPrefix)
 		fmt.Println()
 	}
@@ -73,11 +74,12 @@ func printEpochs(route *fragment.Route, epochs epoch.Snapshot) {
 	}
 }
 
-func printSQL(stack *server.Stack, route *fragment.Route) {
+func printSQL(stack *server.Stack, route *fragment.Route, ids []string) {
 	if route.View.NeedsUpstream() {
+		fmt.Println("  The upstream computes it. Its SQL is in ClickHouse's query log, under the metric's key in log_comment.")
 		return
 	}
-	for _, statement := range stack.Warehouse.Compiler().Probe(route.View) {
+	for _, statement := range stack.Warehouse.Compiler().Compile(query.Want{View: route.View, IDs: ids}.Basis()) {
 		fmt.Printf("  SQL:\n    %s\n", strings.ReplaceAll(statement.SQL, "\n", "\n    "))
 		for _, param := range statement.Params {
 			fmt.Printf("    -- %s = %q\n", param.Name, param.Values)
@@ -89,11 +91,11 @@ func printEntries(entries []fragment.Entry, prefix string) {
 	for _, entry := range entries {
 		switch {
 		case entry.Key == "":
-			fmt.Printf("  Fragment, %s: uncacheable\n", entry.Of)
-		case entry.Cached:
+			fmt.Printf("  Fragment, %s: uncacheable\n    Why: %s\n", entry.Of, entry.Absent)
+		case entry.Absent == "":
 			fmt.Printf("  Fragment, %s: cached under key %s%s\n", entry.Of, prefix, entry.Key)
 		default:
-			fmt.Printf("  Fragment, %s: not in Redis under key %s%s\n", entry.Of, prefix, entry.Key)
+			fmt.Printf("  Fragment, %s: not in Redis under key %s%s\n    Why: %s\n", entry.Of, prefix, entry.Key, entry.Absent)
 		}
 	}
 }

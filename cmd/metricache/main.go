@@ -18,6 +18,7 @@ type commands struct {
 	Explain explainCommand `cmd:"" help:"Show a request's fragments, with their SQL, keys and epochs, and whether Redis has them."`
 	Verify  verifyCommand  `cmd:"" help:"Compare the upstream's results with those of our own SQL."`
 	Purge   purgeCommand   `cmd:"" help:"Drop our keys from Redis and from every replica's memory."`
+	Inject  injectCommand  `cmd:"" help:"Add the sidecar to Insight's manifests on standard input. It is a Helm post-renderer."`
 	Keygen  keygenCommand  `cmd:"" help:"Write a service key, and print the Helm values that register it with Insight."`
 	Ready   readyCommand   `cmd:"" help:"Exit with 0 if the server on this machine is ready."`
 	Version versionCommand `cmd:"" help:"Print the version."`
@@ -37,6 +38,8 @@ func (t *tenantID) UnmarshalText(text []byte) error {
 }
 
 func main() {
+	firstProcess, _ := os.ReadFile("/proc/1/cmdline")
+	os.Args = withServersFlags(os.Args, firstProcess)
 	// Given apart from its flag, a password that starts with a dash would be quoted in a usage error.
 	if at := slices.Index(os.Args, "--clickhouse-password"); at > 0 && at+1 < len(os.Args) {
 		os.Args = slices.Replace(os.Args, at, at+2, os.Args[at]+"="+os.Args[at+1])

@@ -4,6 +4,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/metricache/metricache/config"
+	"github.com/metricache/metricache/internal/doctor"
 	"github.com/metricache/metricache/internal/server"
 )
 
@@ -20,5 +21,5 @@ func (c *serveCommand) Run(parsed *kong.Context) error {
 	if stray := config.StrayVariables(parsed.Model); stray != nil {
 		stack.Log().Warn("these variables name no flag and have no effect", "variables", stray)
 	}
-	return stack.Serve(version())
+	return stack.Serve(version(), doctor.NewExaminer(&c.Config, stack))
 }

@@ -1,3 +1,4 @@
+# metricache inject applies this patch too.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -11,30 +12,29 @@ spec:
           ports: [{name: analytics, containerPort: 8081, protocol: TCP}]
           livenessProbe: {httpGet: {port: analytics}}
           readinessProbe: {httpGet: {port: analytics}}
+          # It must outlast the sidecar's drain.
+          lifecycle: {preStop: {exec: {command: [sleep, "10"]}}}
         - name: metricache
           image: metricache:0.1.0
-          args:
-            - serve
-            - --listen=:8080
-            - --admin-listen=:9090
-            - --upstream-url=http://127.0.0.1:8081
-            - --upstream-revision=$(ANALYTICS_IMAGE)/$(ANALYTICS_CONFIG)
-            - --service-key-file=/etc/metricache/service/key.pem
-            - --jwt-ca-file=/etc/insight/authn-ca/ca.crt
-          # METRICACHE_JWT_ISSUER, and any other setting. METRICACHE_CACHE=false is the kill switch.
-          envFrom: [{configMapRef: {name: metricache-settings}}]
+          args: [serve]
+          # Any further setting. METRICACHE_CACHE=false is the kill switch.
+          envFrom: [{configMapRef: {name: metricache-settings, optional: true}}]
+          # Each key of a Secret is optional, so that no change to Insight's Secrets keeps its pod from starting.
           env:
-            - {name: ANALYTICS_IMAGE, value: set by the kustomization}
-            - name: ANALYTICS_CONFIG
-              valueFrom: {fieldRef: {fieldPath: "metadata.annotations['checksum/config']"}}
-            - {name: METRICACHE_JWT_AUDIENCE, value: internal-services}
-            # Each is optional, so that no change to Insight's Secrets keeps its pod from starting.
-            - name: METRICACHE_SERVICE_TOKEN_URL
-              valueFrom: {secretKeyRef: {name: insight-authenticator-config, key: APP__gears__authenticator__config__service_tokens__audience, optional: true}}
-            - name: METRICACHE_CLICKHOUSE_URL
-              valueFrom: {secretKeyRef: {name: insight-analytics-config, key: APP__gears__analytics__config__clickhouse_url, optional: true}}
+            - name: POD_TEMPLATE_HASH
+              valueFrom: {fieldRef: {fieldPath: "metadata.labels['pod-template-hash']"}}
+            - name: INSIGHT_VISIBILITY_POLICY
+              valueFrom: {secretKeyRef: {name: insight-analytics-config, key: APP__gears__analytics__config__visibility_policy, optional: true}}
+            - name: INSIGHT_ENFORCE_TENANT_SCOPE
+              valueFrom: {secretKeyRef: {name: insight-analytics-config, key: APP__gears__analytics__config__metric_catalog__enforce_tenant_scope, optional: true}}
+            - name: INSIGHT_TENANT_METRICS_ENABLED
+              valueFrom: {secretKeyRef: {name: insight-analytics-config, key: APP__gears__analytics__config__metric_catalog__tenant_metrics_enabled, optional: true}}
             - name: METRICACHE_CLICKHOUSE_DATABASE
               valueFrom: {secretKeyRef: {name: insight-analytics-config, key: APP__gears__analytics__config__clickhouse_database, optional: true}}
+            - name: METRICACHE_UPSTREAM_REVISION
+              value: $(POD_TEMPLATE_HASH)/$(INSIGHT_VISIBILITY_POLICY)/$(INSIGHT_ENFORCE_TENANT_SCOPE)/$(INSIGHT_TENANT_METRICS_ENABLED)/$(METRICACHE_CLICKHOUSE_DATABASE)
+            - name: METRICACHE_CLICKHOUSE_URL
+              valueFrom: {secretKeyRef: {name: insight-analytics-config, key: APP__gears__analytics__config__clickhouse_url, optional: true}}
             - name: METRICACHE_CLICKHOUSE_USER
               valueFrom: {secretKeyRef: {name: insight-analytics-config, key: APP__gears__analytics__config__clickhouse_user, optional: true}}
             - name: METRICACHE_CLICKHOUSE_PASSWORD
@@ -43,6 +43,17 @@ spec:
               valueFrom: {secretKeyRef: {name: insight-analytics-config, key: APP__gears__analytics__config__redis_url, optional: true}}
             - name: METRICACHE_IDENTITY_URL
               valueFrom: {secretKeyRef: {name: insight-analytics-config, key: APP__gears__analytics__config__identity_url, optional: true}}
+            - name: METRICACHE_JWT_ISSUER
+              valueFrom: {secretKeyRef: {name: insight-authenticator-config, key: APP__gears__authenticator__config__gateway_issuer, optional: true}}
+            - name: METRICACHE_SERVICE_TOKEN_URL
+              valueFrom: {secretKeyRef: {name: insight-authenticator-config, key: APP__gears__authenticator__config__service_tokens__audience, optional: true}}
+            - {name: METRICACHE_JWT_AUDIENCE, value: internal-services}
+            - {name: METRICACHE_JWT_CA_FILE, value: /etc/insight/authn-ca/ca.crt}
+            - {name: METRICACHE_SERVICE_KEY_FILE, value: /etc/metricache/service/key.pem}
+            - {name: METRICACHE_UPSTREAM_URL, value: "http://127.0.0.1:8081"}
+            - {name: METRICACHE_LISTEN, value: ":8080"}
+            - {name: METRICACHE_ADMIN_LISTEN, value: ":9090"}
+            - {name: METRICACHE_DRAIN_DELAY, value: 5s}
           ports:
             - {name: http, containerPort: 8080, protocol: TCP}
             - {name: cache-admin, containerPort: 9090, protocol: TCP}

@@ -2,10 +2,15 @@ groups:
   - name: metricache
     rules:
       - alert: MetricacheRequestsFail
-        expr: sum(rate(metricache_refusals_total{status=~"5.."}[5m])) > 0.05 * sum(rate(metricache_request_duration_seconds_count[5m]))
+        expr: sum(rate(metricache_metric_requests_total{outcome="failed"}[5m])) > 0.05 * sum(rate(metricache_metric_requests_total[5m])) or sum(rate(metricache_refusals_total{status=~"5.."}[5m])) > 0.05 * sum(rate(metricache_request_duration_seconds_count[5m]))
         for: 5m
         labels: {severity: critical}
-        annotations: {summary: "More than 5% of metric requests fail. The log has each cause."}
+        annotations: {summary: "More than 5% of metric requests fail. The status page has the cause."}
+      - alert: MetricacheIsGone
+        expr: absent(metricache_work_memory_bytes)
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "No metricache is scraped. A helm upgrade without the post-renderer removes the sidecar."}
       - alert: MetricacheDisagreesWithUpstream
         expr: metricache_distrusted_metrics > 0
         labels: {severity: critical}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -74,6 +75,16 @@ func IsMissingDatabase(err error) bool { return hasCode(err, unknownDatabase) }
 // IsMissingColumn reports whether a table lacks the named column.
 func IsMissingColumn(err error, column string) bool {
 	return hasCode(err, unknownIdentifier) && strings.Contains(err.Error(), "`"+column+"`")
+}
+
+var unknownName = regexp.MustCompile("(?i)identifier [`']([\\w.]{1,100})[`']")
+
+// MissingColumn returns the name of the column that a statement has not found, or an empty string.
+func MissingColumn(err error) string {
+	if match := unknownName.FindStringSubmatch(err.Error()); match != nil && hasCode(err, unknownIdentifier) {
+		return match[1]
+	}
+	return ""
 }
 
 // IsBadArgument reports whether a function was given a type that it does not take.

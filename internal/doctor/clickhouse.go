@@ -16,22 +16,40 @@ import (
 	"github.com/metricache/metricache/internal/route"
 )
 
-// checkClickHouse checks the connection, then each relation of the catalog, then each source's SQL.
-func (d *doctor) checkClickHouse(ctx context.Context) {
-	if !d.connects(ctx) {
-		return
+// checkTables is the quick part of checkClickHouse. It leaves the catalog's tables to an upstream that computes.
+func (d *doctor) checkTables(ctx context.Context) {
+	epochs, connected := d.readEpochs(ctx)
+	if connected && !d.config.UpstreamComputes() {
+		for _, relation := range d.stack.Relations() {
+			d.checkRelation(ctx, relation, epochs[relation])
+		}
 	}
-	relations := d.stack.Relations()
+}
+
+// readEpochs checks the connection and the grant that all caching needs.
+func (d *doctor) readEpochs(ctx context.Context) (epoch.Snapshot, bool) {
+	if !d.connects(ctx) {
+		return nil, false
+	}
 	// The cohort table is read even without a catalog, so that there is something to try the grants on.
 	cohorts := epoch.Relation(d.stack.Warehouse.Compiler().Cohorts())
-	epochs, err := d.stack.Epochs.Read(ctx, append(slices.Clone(relations), cohorts))
+	epochs, err := d.stack.Epochs.Read(ctx, append(d.stack.Relations(), cohorts))
 	if err != nil {
-		d.fail("epochs", err.Error(), "use ClickHouse "+clickhouse.OldestRelease+" or later")
-		return
+		d.failWith(slowButRight, "epochs", "ClickHouse's system tables cannot be read in time", err, "look at its load and its number of parts")
+		return nil, false
 	}
 	if epochs[cohorts].Uncacheable == clickhouse.NoPartsGrant {
-		d.fail("grants", clickhouse.NoPartsGrant+", so nothing is cached",
+		d.failWith(slowButRight, "grants", clickhouse.NoPartsGrant+", so nothing is cached", nil,
 			fmt.Sprintf("GRANT SELECT ON system.parts TO %[1]s; GRANT SELECT ON system.tables TO %[1]s;", d.user()))
+	}
+	return epochs, true
+}
+
+// checkClickHouse checks the connection, then each relation of the catalog, then each source's SQL and rows.
+func (d *doctor) checkClickHouse(ctx context.Context, tenants expectedTenants) {
+	epochs, connected := d.readEpochs(ctx)
+	if !connected {
+		return
 	}
 	if lacking := d.stack.ClickHouse.LackingSettings(ctx); len(lacking) > 0 {
 		d.warn("profile", "our queries may not set "+strings.Join(lacking, " or "),
@@ -43,10 +61,10 @@ func (d *doctor) checkClickHouse(ctx context.Context) {
 			d.stack.ClickHouse.PoliciesGrant())
 	}
 	unreadable := map[epoch.Relation]bool{}
-	for _, relation := range relations {
+	for _, relation := range d.stack.Relations() {
 		unreadable[relation] = !d.checkRelation(ctx, relation, epochs[relation])
 	}
-	d.checkSources(ctx, unreadable)
+	d.checkRows(ctx, d.checkSources(ctx, unreadable), tenants)
 	if d.stack.Upstream != nil {
 		d.checkQueryLog(ctx)
 	}
@@ -61,19 +79,23 @@ func (d *doctor) connects(ctx context.Context) bool {
 	client := d.stack.ClickHouse
 	version, err := client.Texts(ctx, "doctor", "SELECT version()")
 	profile, isProfiles := errors.AsType[*clickhouse.ProfileError](err)
+	effect := everyRequestFails
+	if d.stack.Upstream != nil {
+		effect = "nothing is cached; requests work for as long as the upstream itself reaches ClickHouse"
+	}
 	switch {
 	case isProfiles:
-		d.fail("ClickHouse", profile.Text+", so nothing is cached and our own SQL is refused",
+		d.failWith(effect, "ClickHouse", profile.Text+", so nothing is cached and our own SQL is refused", nil,
 			"take that out of the profile, or let the user change it: readonly = 2, and no constraint on it")
 	case clickhouse.IsBadLogin(err):
-		d.fail("ClickHouse", "the password is wrong, or there is no user "+client.User(),
+		d.failWith(effect, "ClickHouse", "the password is wrong, or there is no user "+client.User(), nil,
 			"set --clickhouse-user and --clickhouse-password")
 	case clickhouse.IsMissingDatabase(err):
-		d.fail("ClickHouse", "there is no database "+client.Database(),
+		d.failWith(effect, "ClickHouse", "there is no database "+client.Database(), nil,
 			"name it in the path of --clickhouse-url, or in --clickhouse-database")
 	case err != nil:
-		d.fail("ClickHouse", "it is unreachable: "+err.Error(),
-			"check --clickhouse-url: clickhouse:// takes the native port (9000), http:// the HTTP port (8123)")
+		d.failWith(effect, "ClickHouse", "it is unreachable", err,
+			"see that it runs, and check --clickhouse-url: clickhouse:// takes the native port (9000), http:// the HTTP port (8123)")
 	case clickhouse.IsTooOld(version[0]):
 		d.fail("ClickHouse", fmt.Sprintf("version %s is older than %s, the oldest that works", version[0], clickhouse.OldestRelease),
 			"upgrade ClickHouse")
@@ -86,14 +108,19 @@ func (d *doctor) connects(ctx context.Context) bool {
 const fixCluster = "docs/clickhouse.md says what replicas and shards need"
 
 func (d *doctor) checkReplicas(ctx context.Context) {
+	if _, err := d.stack.ClickHouse.Texts(ctx, "doctor", "SELECT '' FROM system.clusters WHERE 0"); clickhouse.IsDenied(err) {
+		d.warn("grants", "the user may not read system.clusters, so tables on replicas or shards are not cached",
+			"GRANT SELECT ON system.clusters TO "+d.user()+";")
+	}
 	cluster, addresses, err := d.stack.ClickHouse.Replicas(ctx)
 	if d.passes("replicas", err, fixCluster) && cluster != "" {
 		d.ok("replicas", fmt.Sprintf("cluster %s has %s; a table is cached while they agree on it", cluster, strings.Join(addresses, ", ")))
 	}
 }
 
-// checkSources tries the SQL of each metric, and reports the first failure of each source.
-func (d *doctor) checkSources(ctx context.Context, unreadable map[epoch.Relation]bool) {
+// checkSources tries the SQL of each metric, and reports the first failure of each source. It returns the metrics that work.
+func (d *doctor) checkSources(ctx context.Context, unreadable map[epoch.Relation]bool) []*metric.Metric {
+	var working []*metric.Metric
 	failed := map[*metric.Source]bool{}
 	for _, m := range d.stack.Catalog.Current().Sorted() {
 		if failed[m.Source] || unreadable[epoch.Relation(d.stack.Warehouse.Compiler().Relation(m.Source))] {
@@ -101,10 +128,13 @@ func (d *doctor) checkSources(ctx context.Context, unreadable map[epoch.Relation
 		}
 		if err := d.tryViews(ctx, m); err != nil {
 			failed[m.Source] = true
-			d.fail("metric "+m.Key, "its SQL fails: "+err.Error(),
+			d.failWith(someRequestsFail, "metric "+m.Key, "its SQL fails", err,
 				"give source "+m.Source.Key+" the columns and types of docs/own-tables.md")
+		} else {
+			working = append(working, m)
 		}
 	}
+	return working
 }
 
 // tryViews runs a metric's SQL for an entity and a day that have no rows.

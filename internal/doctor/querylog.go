@@ -10,6 +10,8 @@ import (
 	"github.com/metricache/metricache/internal/clickhouse"
 )
 
+const logDenied = "the user may not read it, so nothing is cached"
+
 // checkQueryLog checks that the upstream's queries can be found in the log, and that what they read has epochs.
 func (d *doctor) checkQueryLog(ctx context.Context) {
 	queryLog := d.stack.NewQueryLog()
@@ -19,7 +21,7 @@ func (d *doctor) checkQueryLog(ctx context.Context) {
 	case clickhouse.IsDenied(err) && hasCatalog:
 		d.warn("query log", "the user may not read it, so tables that the catalog lacks go unnoticed", queryLog.Grant())
 	case clickhouse.IsDenied(err):
-		d.fail("query log", "the user may not read it, so nothing is cached", queryLog.Grant())
+		d.failWith(slowButRight, "query log", logDenied, nil, queryLog.Grant())
 	case len(reading.Queries) > 0 && err == nil:
 		d.checkLoggedReads(ctx, reading.Queries)
 	case hasCatalog:

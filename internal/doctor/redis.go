@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/dustin/go-humanize"
@@ -14,16 +15,22 @@ import (
 func (d *doctor) checkRedis(ctx context.Context) {
 	servers, err := d.stack.Cache.Inspect(ctx)
 	_, moved := redis.IsMovedError(err)
+	_, refused := errors.AsType[redis.Error](err)
 	switch {
 	case redis.IsAuthError(err):
-		d.fail("Redis", "the password is wrong or missing", "put user:password@ into --redis-url, percent-encoded")
+		d.failWith(notShared, "Redis", "the password is wrong or missing", nil, "put user:password@ into --redis-url")
 	case redis.IsPermissionError(err):
-		d.fail("Redis", "the user may not write our keys: "+err.Error(),
+		d.failWith(notShared, "Redis", "it takes no writes, because the user may not write our keys", err,
 			"ACL SETUSER <user> ~"+d.config.RedisPrefix+"* +@read +@write +@connection -@dangerous +info +cluster|slots")
 	case moved:
-		d.fail("Redis", "it is a cluster, but --redis-url names one server", "start the URL with redis+cluster://")
+		d.failWith(notShared, "Redis", "it is a cluster, but --redis-url names one server", nil, "start the URL with redis+cluster://")
+	case redis.IsReadOnlyError(err):
+		d.failWith(notShared, "Redis", "it takes no writes, because it is a read-only replica", nil, "point --redis-url at the master")
+	case redis.IsOOMError(err): // checkHeadroom says how full it is
+	case refused:
+		d.failWith(notShared, "Redis", "it takes no writes", err, "Redis's own log says why; look at its disk and at min-replicas-to-write")
 	case err != nil:
-		d.fail("Redis", err.Error(), "check --redis-url, and --redis-ca-file for rediss://")
+		d.failWith(notShared, "Redis", "it is unreachable", err, "see that it runs, and check --redis-url, and --redis-ca-file for rediss://")
 	case len(servers) == 0:
 		d.ok("Redis", "none; the cache is this process's memory")
 	}
@@ -38,7 +45,7 @@ func (d *doctor) checkHeadroom(s cache.Server) {
 	limit := s.Max * cache.FullShare / 100
 	switch {
 	case s.Hidden && d.config.RedisBudget == 0:
-		d.fail(s.Name, "it refuses INFO memory, so nothing is written to it",
+		d.failWith(notShared, s.Name, "it refuses INFO memory, so nothing is written to it", nil,
 			"ACL SETUSER <user> +info, or set --redis-budget to what it can spare")
 	case s.Used == 0:
 		d.warn(s.Name, "it refuses INFO memory, so only --redis-budget protects its other keys", "ACL SETUSER <user> +info")
@@ -49,7 +56,7 @@ func (d *doctor) checkHeadroom(s cache.Server) {
 			"make sure that its container has that much room, or CONFIG SET maxmemory to about three quarters of the container")
 	case s.Used >= limit:
 		finding := fmt.Sprintf("it has no headroom: %s of its maxmemory of %s are used, so nothing is written", size(s.Used), size(s.Max))
-		d.fail(s.Name, finding, "raise maxmemory, or use another Redis")
+		d.failWith(notShared, s.Name, finding, nil, "raise maxmemory, or use another Redis")
 	default:
 		d.ok(s.Name, fmt.Sprintf("policy %s; %s of headroom before writes stop, well short of any eviction", s.Policy, size(limit-s.Used)))
 	}

@@ -23,13 +23,15 @@ func (d *doctor) checkRelation(ctx context.Context, relation epoch.Relation, e *
 	missing, err := d.missingColumns(ctx, relation)
 	switch {
 	case clickhouse.IsDenied(err):
-		d.fail(name, "the user has no grant on it: "+err.Error(), "GRANT SELECT ON "+quoted+" TO "+d.user()+";")
+		d.failWith(someRequestsFail, name, "the user has no grant on it", err, "GRANT SELECT ON "+quoted+" TO "+d.user()+";")
 	case clickhouse.IsMissing(err):
-		d.fail(name, "the table does not exist", "build it, or correct source_ref in the catalog or the database in --clickhouse-url")
+		d.failWith(someRequestsFail, name, "the table does not exist", nil,
+			"build it, or correct source_ref in the catalog or the database in --clickhouse-url")
 	case err != nil:
-		d.fail(name, err.Error(), "make SELECT * FROM "+quoted+" work for this user")
+		d.failWith(someRequestsFail, name, "it cannot be read", err, "make SELECT * FROM "+quoted+" work for this user")
 	case len(missing) > 0:
-		d.fail(name, "it lacks the columns "+strings.Join(missing, ", "), "add them, or put a view over it that does; see docs/own-tables.md")
+		d.failWith(someRequestsFail, name, "it lacks the columns "+strings.Join(missing, ", "), nil,
+			"give them their names back, or add them; docs/own-tables.md lists what a table needs")
 	default:
 		d.checkEpoch(relation, e)
 		return true
@@ -69,9 +71,9 @@ func (d *doctor) checkEpoch(relation epoch.Relation, e *epoch.Epoch) {
 	switch {
 	case e.Uncacheable == clickhouse.NoPartsGrant: // that is reported once for all
 	case e.Uncacheable != "" && e.Spread:
-		d.fail(name, "it is computed on every request: "+e.Uncacheable, fixCluster)
+		d.failWith(slowButRight, name, "it is computed on every request: "+e.Uncacheable, nil, fixCluster)
 	case e.Uncacheable != "":
-		d.fail(name, "it is computed on every request: "+e.Uncacheable,
+		d.failWith(slowButRight, name, "it is computed on every request: "+e.Uncacheable, nil,
 			"store its rows in a MergeTree table of an Atomic database, as dbt's materialized='table' does; docs/guarantees.md says what is cached")
 	case e.Disputed():
 		d.warn(name, "its replicas hold different parts right now, and it is computed until they agree",

@@ -1,12 +1,15 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/metricache/metricache/api/auth"
 	"github.com/metricache/metricache/internal/upstream"
@@ -19,7 +22,7 @@ func (d *doctor) checkUpstream(ctx context.Context) {
 			"set --upstream-revision to its image digest and config checksum")
 	}
 	if err := d.stack.Upstream.Ping(ctx); err != nil {
-		d.fail("upstream", "it is unreachable: "+err.Error(), "set --upstream-url to the analytics service's own address")
+		d.failWith(everyRequestFails, "upstream", "it is unreachable", err, fixUpstream)
 		return
 	}
 	listing, err := d.stack.Upstream.Do(ctx, http.MethodGet, upstream.ListingPath, nil, nil)
@@ -34,6 +37,10 @@ func (d *doctor) checkAuth(ctx context.Context) {
 	client, err := d.stack.AuthClient()
 	if !d.passes("CA", err, "name a file with the CA's certificate in PEM") {
 		return
+	}
+	defer client.CloseIdleConnections()
+	if deadline, ok := ctx.Deadline(); ok { // the identity service gets the other half
+		client.Timeout = min(client.Timeout, time.Until(deadline)/2)
 	}
 	if d.config.Auth == "jwt" && d.config.JWTIssuer != "" {
 		d.checkIssuer(client)
@@ -59,10 +66,13 @@ func statusOf(ctx context.Context, client *http.Client, method, address, body st
 
 // checkIssuer checks discovery and that the keys can be fetched.
 func (d *doctor) checkIssuer(client *http.Client) {
-	const fix = "--jwt-issuer must be reachable and equal the tokens' iss exactly; a private CA goes in --jwt-ca-file"
 	keys, err := auth.NewJWT(client, d.config.JWTIssuer, d.config.JWTAudience, d.config.JWTAlgorithms).FetchKeys()
 	if err != nil {
-		d.fail("issuer", "it is unreachable, or does not answer as this issuer: "+err.Error(), fix)
+		effect := "a server that has its keys goes on with them for a day; any other refuses every request"
+		if d.stack.Upstream != nil {
+			effect = "a server that has its keys goes on with them for a day; any other passes requests through, uncached"
+		}
+		d.failWith(effect, "issuer", "it is unreachable, or does not answer as this issuer", err, fixIssuer)
 		return
 	}
 	d.ok("issuer", "it publishes its keys at "+keys)
@@ -70,34 +80,37 @@ func (d *doctor) checkIssuer(client *http.Client) {
 
 // checkIdentity checks that the route is there. Without a token, a refusal is the healthy answer.
 func (d *doctor) checkIdentity(ctx context.Context, client *http.Client) {
-	const fix = "set --identity-url to the service that has POST /v1/visible-persons"
 	status, err := statusOf(ctx, client, http.MethodPost, auth.IdentityEndpoint(d.config.IdentityURL), `{"person_ids":[]}`)
 	switch {
 	case err != nil:
-		d.fail("identity", "it is unreachable: "+err.Error(), fix)
+		d.failWith(everyRequestFails, "identity", "it is unreachable", err, fixIdentity)
 	case status == http.StatusNotFound, status == http.StatusMethodNotAllowed, status >= http.StatusInternalServerError:
-		d.fail("identity", fmt.Sprint("it answered ", status), fix)
+		d.failWith(everyRequestFails, "identity", fmt.Sprint("it answered ", status), nil, fixIdentity)
 	default:
 		d.ok("identity", fmt.Sprint("it answered ", status, " to a request without a token"))
 	}
 }
 
-// checkCredential checks the key. A token is for one tenant, so it asks for one only if --maintain-tenant names any.
-func (d *doctor) checkCredential(ctx context.Context) {
-	const fix = "metricache keygen writes a key and prints the values that register it; docs/insight.md has the steps"
-	if !d.config.HasCredential() {
+const fixCredential = "metricache keygen writes a key and prints the values that register it; docs/insight.md has the steps"
+
+// checkCredential checks the key, and gets a token for each of some tenants.
+func (d *doctor) checkCredential(ctx context.Context, tenants []string) {
+	_, err := d.config.ServiceKey()
+	if !d.config.HasCredential() || errors.Is(err, fs.ErrNotExist) {
 		if d.config.Auth == "jwt" && d.config.UpstreamComputes() {
-			d.warn("service credential", "there is none, so a first visit is as slow as without the cache", fix)
+			d.warn("service credential", "there is none, so a first visit is as slow as without the cache", fixCredential)
 		}
 		return
 	}
-	if !d.passes("service credential", d.stack.OpenCredential(), fix) {
-		return
+	if err == nil && len(tenants) > 0 {
+		err = d.stack.OpenCredential()
 	}
-	for _, tenant := range d.config.MaintainTenant {
-		if _, err := d.stack.ServiceCaller(ctx, tenant); !d.passes("service credential", err, fix) {
-			return
+	for _, tenant := range tenants {
+		if err == nil {
+			_, err = d.stack.ServiceCaller(ctx, tenant)
 		}
 	}
-	d.ok("service credential", fmt.Sprintf("its key is usable, and %d tokens were issued to it", len(d.config.MaintainTenant)))
+	if d.passes("service credential", cmp.Or(d.config.CheckCredential(), err), fixCredential) {
+		d.ok("service credential", "its key is usable")
+	}
 }

@@ -50,3 +50,15 @@ func (e *MissingRelationError) Error() string {
 type LimitError struct{ Limit string }
 
 func (e *LimitError) Error() string { return e.Limit }
+
+// QueryError says that ClickHouse did not answer a query on a table. Only Err can quote data.
+type QueryError struct {
+	Table string
+	// MissingColumn is set if that is the cause.
+	MissingColumn string
+	Err           error
+}
+
+func (e *QueryError) Error() string { return e.Table + ": " + e.Err.Error() }
+
+func (e *QueryError) Unwrap() error { return e.Err }

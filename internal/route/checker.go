@@ -47,6 +47,8 @@ type Checker struct {
 	watched  map[subject]*watched
 	retrials map[trial]retrial
 	early    []early
+	// restUntil is when Share may draw the next sample.
+	restUntil time.Time
 
 	strikes map[string]*strikes // by metric; only Run uses it
 }
@@ -97,9 +99,21 @@ func (c *Checker) Offer(plan *fragment.Plan, caller fragment.Caller, status frag
 		c.queueTrials(s, now)
 	}
 	share := c.options.Share
-	if share > 0 && c.offered.Add(1)%uint64(math.Round(1/share)) == 0 && len(c.urgent) == 0 {
-		c.queue(func(ctx context.Context) { c.check(ctx, s, func(*metric.View) bool { return true }) })
+	drawn := share > 0 && c.offered.Add(1)%uint64(math.Round(1/share)) == 0
+	if drawn && len(c.urgent) == 0 && now.After(c.restUntil) {
+		c.restUntil = now.Add(checkAfter)
+		c.queue(func(ctx context.Context) { c.checkDrawn(ctx, s) })
 	}
+}
+
+// checkDrawn checks all of a sample, and then rests. Hits can come far faster than the upstream could check even a small share.
+func (c *Checker) checkDrawn(ctx context.Context, s sample) {
+	const restShare = 10
+	began := time.Now()
+	c.check(ctx, s, func(*metric.View) bool { return true })
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.restUntil = time.Now().Add(restShare * time.Since(began))
 }
 
 // checkable reports whether a view is cached and the upstream can be asked for it.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -191,3 +192,28 @@ func (k *Knowledge) Relations(ctx context.Context) []epoch.Relation {
 	}
 	return all
 }
+
+// Describe says in words what each metric is known to read, or what keeps it from being cached.
+func (k *Knowledge) Describe(ctx context.Context) map[string]string {
+	known := k.current(ctx)
+	byMetric := map[string][]epoch.Relation{}
+	for s, relations := range known.relations {
+		byMetric[s.Metric] = union(byMetric[s.Metric], relations)
+	}
+	described := map[string]string{}
+	name := func(key string) string { return cmp.Or(key, "every metric") }
+	for key, relations := range byMetric {
+		names := make([]string, len(relations))
+		for i, relation := range relations {
+			names[i] = relation.String()
+		}
+		described[name(key)] = strings.Join(names, ", ")
+	}
+	for s, problem := range known.problems {
+		described[name(s.Metric)] = "Not cached: " + problem
+	}
+	return described
+}
+
+// LogClosed reports whether this replica has found that it may not read the query log.
+func (k *Knowledge) LogClosed() bool { return k.latest().logClosed }

@@ -89,7 +89,7 @@ func (r *routes) toUpstream(view *metric.View, neighbours []*metric.View) fragme
 		route.Uncacheable = "its stored results kept differing from the upstream's"
 	}
 	route.Pending = route.Uncacheable == notShownYet && !r.inputs.learned.logClosed
-	if o.Builder != nil && upstream.CanBuild(view) {
+	if r.inputs.builds && upstream.CanBuild(view) {
 		population := route
 		population.Origin = o.Builder
 		if route.Pending { // most turn out to have no company, and keep the demand that they have had until then

@@ -26,8 +26,10 @@ type SidecarOptions struct {
 	Definitions *upstream.Definitions
 	Knowledge   *Knowledge
 	Upstream    *upstream.Origin
-	// Builder is nil if the upstream cannot be asked for populations. Service says whom background work asks it as.
+	// Builder is nil if the upstream can never be asked for populations, and CanBuild says whether it can now.
+	// Service says whom background work asks it as.
 	Builder   *upstream.Builder
+	CanBuild  func() bool
 	Service   func(ctx context.Context, tenant string) (fragment.Caller, error)
 	Warehouse *warehouse.Origin
 	Epochs    *epoch.Reader
@@ -100,10 +102,12 @@ type inputs struct {
 	ours    *metric.Catalog
 	learned *learned
 	signals *cache.Stamps
+	builds  bool
 }
 
 func (s *Sidecar) routesUnder(tenant string, listing *upstream.Listing, learned *learned) *routes {
 	now := inputs{listing: listing, ours: s.options.Catalog(), learned: learned, signals: s.options.Signals.Latest()}
+	now.builds = s.options.Builder != nil && s.options.CanBuild()
 	if known, found := s.tenants.GetIfPresent(tenant); found && known.inputs == now && !known.outdated() {
 		return known
 	}

@@ -22,6 +22,7 @@ type Catalog struct {
 	failed  prometheus.Gauge
 	current atomic.Pointer[metric.Catalog]
 	loaded  []metric.File // as last read, good or bad
+	problem atomic.Pointer[error]
 }
 
 func newCatalog(names []string, log *slog.Logger, registry prometheus.Registerer) *Catalog {
@@ -35,6 +36,14 @@ func newCatalog(names []string, log *slog.Logger, registry prometheus.Registerer
 
 // Current returns the last good catalog, which is empty if there has been none.
 func (c *Catalog) Current() *metric.Catalog { return c.current.Load() }
+
+// failure returns why the files were last found bad, unless they have been good since.
+func (c *Catalog) failure() error {
+	if err := c.problem.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
 
 func (c *Catalog) read() ([]metric.File, error) {
 	var files []metric.File
@@ -59,6 +68,7 @@ func (c *Catalog) load() error {
 	if err == nil {
 		catalog, err = metric.ParseCatalog(files...)
 	}
+	c.problem.Store(&err)
 	if err != nil {
 		c.failed.Set(1)
 		return err

@@ -24,7 +24,7 @@ const finishTime = 20 * time.Second
 func (s *Stack) Log() *slog.Logger { return s.log }
 
 // Serve answers requests until the process is told to stop.
-func (s *Stack) Serve(version string) error {
+func (s *Stack) Serve(version string, examiner Examiner) error {
 	stopping, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	hangUps := make(chan os.Signal, 1)
@@ -46,7 +46,7 @@ func (s *Stack) Serve(version string) error {
 		return err
 	}
 	ready := func() bool { return stopping.Err() == nil }
-	adminHandler := admin.New(ready, s.registry, s.statusPage(running, version))
+	adminHandler := admin.New(ready, s.registry, s.statusPage(running, version, examiner))
 	adminServer, err := s.listen("--admin-listen", s.config.AdminListen, adminHandler, failed)
 	if err != nil {
 		return err

@@ -13,7 +13,7 @@ import (
 
 var errNoCredential = errors.New("there is no service credential")
 
-// OpenCredential reads the service's key, if the settings name one.
+// OpenCredential reads the service's key, if the settings name one. A key that is missing or bad may still come later.
 func (s *Stack) OpenCredential() error {
 	c := s.config
 	if !c.HasCredential() || s.credential != nil {
@@ -22,30 +22,31 @@ func (s *Stack) OpenCredential() error {
 	if err := c.CheckCredential(); err != nil {
 		return err
 	}
-	key, err := c.ServiceKey()
-	if err != nil {
-		return err
-	}
 	client, err := s.AuthClient()
 	if err != nil {
 		return err
 	}
 	s.credential = upstream.NewCredential(upstream.CredentialOptions{
-		TokenURL: c.ServiceTokenURL, Name: c.ServiceName, Key: key, Client: client, Log: s.log,
+		TokenURL: c.ServiceTokenURL, Name: c.ServiceName, ReadKey: c.ServiceKey, Client: client, Log: s.log,
 	})
-	return nil
+	return s.credential.LoadKey()
 }
+
+// canBuildNow reports whether the upstream can be asked for populations at this moment.
+func (s *Stack) canBuildNow() bool { return s.hasKey() || s.config.Auth == "header" }
+
+func (s *Stack) hasKey() bool { return s.credential != nil && s.credential.HasKey() }
 
 // canAskAsService reports whether ServiceCaller can ever succeed.
 func (s *Stack) canAskAsService() bool { return s.credential != nil || s.config.Auth == "header" }
 
 // ServiceCaller returns whom background work asks the upstream as. Behind a gateway, the tenant's header is enough.
 func (s *Stack) ServiceCaller(ctx context.Context, tenant string) (fragment.Caller, error) {
-	if !s.canAskAsService() {
+	if !s.canBuildNow() {
 		return fragment.Caller{}, errNoCredential
 	}
 	caller := fragment.Caller{Tenant: tenant, Header: http.Header{auth.TenantHeader: {tenant}}}
-	if s.credential == nil {
+	if !s.hasKey() {
 		return caller, nil
 	}
 	bearer, err := s.credential.Bearer(ctx, tenant)

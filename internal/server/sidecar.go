@@ -39,7 +39,8 @@ func (s *Stack) newSidecar() *sidecar {
 	origin := upstream.NewOrigin(upstream.Options{Client: s.Upstream, Definitions: definitions, Answered: learner.NoteCall})
 	router := route.NewSidecar(route.SidecarOptions{
 		Catalog: s.Catalog.Current, Policy: s.Policy(), Definitions: definitions, Knowledge: knowledge,
-		Upstream: origin, Builder: s.newBuilder(definitions), Service: s.ServiceCaller, Warehouse: s.Warehouse, Epochs: s.Epochs,
+		Upstream: origin, Builder: s.newBuilder(definitions), CanBuild: s.canBuildNow, Service: s.ServiceCaller,
+		Warehouse: s.Warehouse, Epochs: s.Epochs,
 		OwnSQL: !c.UpstreamComputes(), Settings: fmt.Sprintf("%t %s %q ", c.TenantScope, c.Peers, s.ClickHouse.Database()),
 		Offline: s.offline, Signals: s.Cache.Signals(), Log: s.log, Registry: s.registry,
 	})

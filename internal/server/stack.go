@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -14,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/metricache/metricache/api/traffic"
 	"github.com/metricache/metricache/cache"
 	"github.com/metricache/metricache/config"
 	"github.com/metricache/metricache/epoch"
@@ -52,6 +54,9 @@ type Stack struct {
 	sidecar    *sidecar             // if we cache in front of an upstream
 	credential *upstream.Credential // OpenCredential, if the settings name one
 	offline    bool
+	traffic    *traffic.Recorder
+	// misconfigured is why a server that should cache passes every request through.
+	misconfigured error
 	// routesOf gives a tenant's routes for background work.
 	routesOf func(tenant string) fragment.Routes
 }
@@ -64,7 +69,7 @@ func New(c *config.Config) *Stack {
 	redis.SetLogger(redisLog{log})
 	registry := prometheus.NewRegistry()
 	s := &Stack{
-		config: c, budget: c.Budget(), log: log, registry: registry,
+		config: c, budget: c.Budget(), log: log, registry: registry, traffic: &traffic.Recorder{},
 		breakers: flow.NewBreakers(log, registry), loops: flow.NewGroup(log),
 		queries: flow.NewFair(c.WarehouseQueries()), calls: flow.NewFair(c.UpstreamCalls()),
 	}
@@ -100,7 +105,9 @@ func (s *Stack) Open() error {
 	if err := errors.Join(s.OpenClickHouse(), s.OpenCache()); err != nil {
 		return config.Outside(err)
 	}
-	if err := s.OpenCredential(); err != nil {
+	if err := s.OpenCredential(); errors.Is(err, fs.ErrNotExist) {
+		s.log.Info("there is no service key yet, so first visits are not sped up", "file", s.config.ServiceKeyFile)
+	} else if err != nil {
 		s.log.Error("the service credential is unusable, so first visits are not sped up", "error", err)
 	}
 	s.Engine = fragment.New(fragment.Options{

@@ -41,6 +41,7 @@ func (s *Stack) start(hangUps <-chan os.Signal) (started, error) {
 	if err != nil && s.Upstream != nil && config.AllOutside(err) {
 		s.log.Error("caching is off, and every request passes through", "error", err)
 		misconfigured.Set(1)
+		s.misconfigured = err
 		mode := "Caching is off because of a setting that the log names, and every request passes through to the upstream."
 		return started{handler: api.RefuseHolds(s.proxy()), mode: mode}, nil
 	}
@@ -59,8 +60,9 @@ func (s *Stack) startAnswering(hangUps <-chan os.Signal) (started, error) {
 		Engine: s.Engine, Holds: api.NoHolds{},
 		Listing:     func() metric.Listing { return s.Catalog.Current().Listing(s.Policy()) },
 		MaxRequests: c.MaxRequests, MaxWaiting: c.MaxWaiting, ReadTimeout: c.ReadTimeout,
-		Memory: s.work, Log: s.log, Registry: s.registry,
+		Memory: s.work, SlowRequest: c.SlowRequest, Traffic: s.traffic, Log: s.log, Registry: s.registry,
 	}
+	s.registry.MustRegister(s.traffic)
 	if err := s.addAuth(&o); err != nil {
 		return started{}, err
 	}
@@ -74,6 +76,9 @@ func (s *Stack) startAnswering(hangUps <-chan os.Signal) (started, error) {
 	s.loops.Go("sweep", func(ctx context.Context) { s.Cache.Sweep(ctx, fragment.EditionOf) })
 	if c.Caching() && c.MaxStaleness > 0 {
 		s.loops.Go("epochs", func(ctx context.Context) { s.Epochs.KeepFresh(ctx, c.MaxStaleness) })
+	}
+	if s.credential != nil {
+		s.loops.Go("service key", s.credential.FollowKey)
 	}
 	if maintainer != nil {
 		s.loops.Go("populations", maintainer.Run)

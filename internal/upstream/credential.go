@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
@@ -17,6 +18,8 @@ import (
 	"github.com/maypok86/otter/v2"
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
+
+	"github.com/metricache/metricache/internal/flow"
 )
 
 const (
@@ -33,7 +36,7 @@ const (
 type CredentialOptions struct {
 	TokenURL string
 	Name     string
-	Key      *ecdsa.PrivateKey
+	ReadKey  func() (*ecdsa.PrivateKey, error)
 	Client   *http.Client // which must bound the time of a request
 	Log      *slog.Logger
 }
@@ -42,6 +45,8 @@ type CredentialOptions struct {
 type Credential struct {
 	options CredentialOptions
 	tenants *otter.Cache[string, *tenantToken]
+	key     atomic.Pointer[ecdsa.PrivateKey]
+	refusal atomic.Pointer[error] // of the last request for a token
 }
 
 // tenantToken is the outcome of the last request for one tenant's token.
@@ -57,6 +62,33 @@ func NewCredential(o CredentialOptions) *Credential {
 	return &Credential{options: o, tenants: otter.Must(&otter.Options[string, *tenantToken]{MaximumSize: 512})}
 }
 
+// LoadKey reads the key. If that fails, the last good one stays.
+func (c *Credential) LoadKey() error {
+	key, err := c.options.ReadKey()
+	if err == nil {
+		c.key.Store(key)
+	}
+	return err
+}
+
+// FollowKey picks up a key that is added or replaced, until ctx ends.
+func (c *Credential) FollowKey(ctx context.Context) {
+	for ; ctx.Err() == nil; flow.Sleep(ctx, 2*time.Second) {
+		_ = c.LoadKey() // the status page shows a key that is missing or bad
+	}
+}
+
+// HasKey reports whether Bearer may be called.
+func (c *Credential) HasKey() bool { return c.key.Load() != nil }
+
+// Refusal returns why the last request for a token failed, or nil.
+func (c *Credential) Refusal() error {
+	if err := c.refusal.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
 // Bearer returns the value of an Authorization header for a tenant.
 func (c *Credential) Bearer(ctx context.Context, tenant string) (string, error) {
 	t, _ := c.tenants.ComputeIfAbsent(tenant, func() (*tenantToken, bool) { return &tenantToken{}, false })
@@ -66,6 +98,7 @@ func (c *Credential) Bearer(ctx context.Context, tenant string) (string, error) 
 		return t.bearer, t.err
 	}
 	token, err := c.request(ctx, tenant)
+	c.refusal.Store(&err)
 	if err == nil {
 		t.bearer = "Bearer " + token.AccessToken
 		t.err = nil
@@ -103,7 +136,7 @@ func (c *Credential) request(ctx context.Context, tenant string) (*oauth2.Token,
 }
 
 func (c *Credential) sign(now time.Time) (string, error) {
-	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: c.options.Key}, nil)
+	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: c.key.Load()}, nil)
 	if err != nil {
 		return "", err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/fragment"
 	"github.com/metricache/metricache/internal/clickhouse"
 	"github.com/metricache/metricache/internal/flow"
@@ -92,6 +93,13 @@ func (o *Origin) explain(err error, view *metric.View) error {
 	case clickhouse.IsMissing(err):
 		return errors.Join(&metric.MissingRelationError{Metric: view.Metric.Key}, err)
 	default:
-		return err
+		table := "the SQL of source " + view.Metric.Source.Key
+		if relation := o.compiler.Relation(view.Metric.Source); relation.Name != "" {
+			table = epoch.Relation(relation).String()
+		}
+		if view.Kind == metric.PeerView && view.CohortKey != "" {
+			table += " or the cohort table"
+		}
+		return &metric.QueryError{Table: table, MissingColumn: clickhouse.MissingColumn(err), Err: err}
 	}
 }
