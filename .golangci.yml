@@ -13,6 +13,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/metricache/metricache/api/auth
+            - github.com/metricache/metricache/api/flat
             - github.com/metricache/metricache/api/traffic
             - github.com/metricache/metricache/internal/flow
             - github.com/metricache/metricache/fragment
@@ -81,6 +82,11 @@ linters:
             - github.com/metricache/metricache/internal/warehouse
             - github.com/metricache/metricache/internal/upstream
           deny: *project
+        one-json-library:
+          deny: [{pkg: encoding/json, desc: "it ignores the tags of github.com/go-json-experiment/json"}]
+        escaped-pages:
+          files: ["**/api/**"]
+          deny: [{pkg: text/template, desc: "pages must escape what they show"}]
         no-driver:
           files: ["**/epoch/*", "**/fragment/*", "**/api/**"]
           deny: [{pkg: github.com/ClickHouse, desc: "only internal/clickhouse talks to ClickHouse"}]

@@ -39,6 +39,8 @@ type Options struct {
 	Visibility auth.Visibility
 	Upstream   Upstream // nil if there is none
 	Holds      Holds
+	// PageOrigins are those whose browser pages may call an API that has no upstream.
+	PageOrigins []string
 
 	MaxRequests, MaxWaiting int
 	Memory                  *flow.Memory
@@ -75,7 +77,7 @@ func New(o Options) http.Handler {
 	router.Get("/v1/metric-definitions", s.definitions)
 	router.Get("/health", func(http.ResponseWriter, *http.Request) {})
 	router.NotFound(func(w http.ResponseWriter, _ *http.Request) { errNoRoute.write(w) })
-	return router
+	return allowPages(o.PageOrigins, router)
 }
 
 func (s *server) hasUpstream() bool { return s.options.Upstream != nil }

@@ -32,7 +32,7 @@ func (s *server) readBody(ctx context.Context, x *exchange) error {
 		limits = []int{smallBody, maxBody}
 	}
 	for _, limit := range limits {
-		if err := s.admission.charge(ctx, &x.held, flow.Loading, requestBytes(limit)); err != nil {
+		if err := s.admission.charge(ctx, &x.held, flow.Receiving, requestBytes(limit)); err != nil {
 			return err
 		}
 		if err := s.readUpTo(x, limit); err != nil {

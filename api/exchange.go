@@ -26,6 +26,7 @@ type exchange struct {
 	user   auth.Caller
 	caller fragment.Caller
 	body   []byte
+	csv    bool // whether to reply with that. An upstream has none
 
 	// These tell how it went, as far as it got.
 	plan                                *fragment.Plan
@@ -44,6 +45,7 @@ func (s *server) receive(ctx context.Context, x *exchange) error {
 		return err
 	}
 	x.user = user
+	x.csv = !s.hasUpstream() && prefersCSV(x.r)
 	x.held = s.admission.open(user.Tenant)
 	x.caller = fragment.Caller{Tenant: user.Tenant, Header: credentials(x.r, user)}
 	return s.readBody(ctx, x)

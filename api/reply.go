@@ -15,6 +15,7 @@ const compressAbove = 1400
 var (
 	jsonType       = []string{"application/json"}
 	acceptEncoding = []string{"Accept-Encoding"}
+	acceptBoth     = []string{"Accept, Accept-Encoding"}
 )
 
 func cacheStatus(status fragment.Status) string { return "metricache; " + string(status) }
@@ -28,13 +29,20 @@ func (s *server) reply(x *exchange, answer fragment.Answer) {
 		header["Content-Encoding"] = []string{coding.name}
 	}
 	header["Content-Type"] = jsonType
+	if x.csv {
+		header["Content-Type"] = csvType
+	}
 	header["Content-Length"] = []string{strconv.Itoa(len(body))}
 	header["Cache-Status"] = []string{cacheStatus(answer.Status)}
 	header["Server-Timing"] = []string{serverTiming(answer, time.Since(x.arrived))}
+	varies := acceptBoth
+	if s.hasUpstream() {
+		varies = acceptEncoding
+	}
 	if header["Vary"] == nil {
-		header["Vary"] = acceptEncoding
+		header["Vary"] = varies
 	} else {
-		header["Vary"] = []string{strings.Join(header["Vary"], ", ") + ", Accept-Encoding"}
+		header["Vary"] = []string{strings.Join(header["Vary"], ", ") + ", " + varies[0]}
 	}
 	// A caller who reads slowly keeps nothing but this reply.
 	s.admission.releaseMiss(&x.held)

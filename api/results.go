@@ -72,11 +72,15 @@ func (s *server) compute(ctx context.Context, x *exchange, plan *fragment.Plan) 
 	if err != nil {
 		return fragment.Answer{}, err
 	}
-	return s.engine.Answer(ctx, fragment.Ask{
+	answer, err := s.engine.Answer(ctx, fragment.Ask{
 		Plan: plan, Caller: x.caller, Pin: pin, Refresh: wantsFresh(x.r), Arrived: x.arrived, Memory: x.held.account,
 		Authorize: func(ctx context.Context) error { return s.authorize(ctx, x, plan.Request()) },
 		Admit:     func(ctx context.Context) error { return s.admission.admitMiss(ctx, &x.held) },
 	})
+	if err == nil && x.csv {
+		answer.Reply, err = asCSV(plan, answer.Reply, x.held.account)
+	}
+	return answer, err
 }
 
 // computeWithRoom tries again after others had the memory. It holds next to none while it waits, so no two wait for each other.

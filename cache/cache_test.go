@@ -200,3 +200,27 @@ func TestSignalsHoldAtOnceAndReachOtherReplicasAfterAnOutage(t *testing.T) {
 		t.Errorf("a signal that Redis lost was forgotten (%v)", err)
 	}
 }
+
+func TestSweepKeepsThePresentThoughThePastWasWrittenLater(t *testing.T) {
+	redis := miniredis.RunT(t)
+	c := newCache(t, redis, func(*Options) {})
+	for _, entry := range []Entry{{Key: "old"}, {Key: "live"}, {Key: "held", Past: true}} {
+		written := make(chan struct{})
+		c.Store([]Entry{entry}, func() { close(written) })
+		<-written
+		redis.FastForward(time.Minute)
+	}
+	_, err := c.sweep(t.Context(), func(key string) (Edition, bool) { return Edition{Series: "one", Version: key}, true })
+	if err != nil || !redis.Exists("p:live") || redis.Exists("p:old") {
+		t.Errorf("Redis has %v, after %v", redis.Keys(), err)
+	}
+}
+
+func TestSweepOfARedisThatOthersHaveFilledIsInVain(t *testing.T) {
+	c := newCache(t, miniredis.RunT(t), func(*Options) {})
+	c.room.pressure.Store(new(redisFull))
+	inVain, err := c.sweep(t.Context(), func(string) (Edition, bool) { return Edition{}, true })
+	if !inVain || err != nil {
+		t.Errorf("got %t, %v", inVain, err)
+	}
+}

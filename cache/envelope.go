@@ -12,6 +12,7 @@ type record struct {
 	key     string
 	value   []byte
 	isIndex bool // of a value that is split
+	past    bool // as in Entry
 }
 
 // The forms of a payload.

@@ -33,10 +33,10 @@ func split(entry Entry, partBytes int) []record {
 	x := index{hash: xxh3.Hash(entry.Value), parts: uint64(len(parts))}
 	var records []record
 	for i, part := range parts {
-		records = append(records, record{key: x.partKey(entry.Key, i), value: part})
+		records = append(records, record{key: x.partKey(entry.Key, i), value: part, past: entry.Past})
 	}
 	encoded := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, x.hash), x.parts)
-	return append(records, record{key: entry.Key, value: encoded, isIndex: true})
+	return append(records, record{key: entry.Key, value: encoded, isIndex: true, past: entry.Past})
 }
 
 // join returns the value that an index stands for, or nil if a part is missing.

@@ -16,7 +16,7 @@ const (
 	// After writes, a sweep follows within calmRest. It rests for many times its own length, so Redis hardly notices.
 	calmRest  = 30 * time.Second
 	calmShare = 200
-	// When room is short, it rests only briefly.
+	// When room is short, it rests only briefly, unless the last found nothing to remove.
 	pressedRest  = time.Second
 	pressedShare = 2
 	// mostEditions bounds a sweep's memory. Further ones wait for the next.
@@ -39,15 +39,18 @@ type editionSize struct {
 func (c *Cache) Sweep(ctx context.Context, editionOf EditionOf) {
 	ended := time.Now()
 	var took time.Duration
+	var inVain bool
 	for ; ctx.Err() == nil && !c.redis.absent(); flow.Sleep(ctx, sweepPoll) {
 		rested := time.Since(ended)
-		pressed := c.room.pressure.Load() != nil && rested > max(pressedRest, pressedShare*took)
+		pressed := c.room.pressure.Load() != nil && !inVain && rested > max(pressedRest, pressedShare*took)
 		routine := c.room.written.Load() && rested > max(calmRest, calmShare*took)
 		if !pressed && !routine {
 			continue
 		}
 		began := time.Now()
-		if err := c.sweep(ctx, editionOf); err != nil && ctx.Err() == nil {
+		var err error
+		inVain, err = c.sweep(ctx, editionOf)
+		if err != nil && ctx.Err() == nil {
 			c.options.Log.Debug("Redis was not swept", "error", err)
 		}
 		ended = time.Now()
@@ -55,18 +58,22 @@ func (c *Cache) Sweep(ctx context.Context, editionOf EditionOf) {
 	}
 }
 
-func (c *Cache) sweep(ctx context.Context, editionOf EditionOf) error {
+// sweep reports whether it was in vain: Redis is full of others' keys, and has none of ours to remove.
+func (c *Cache) sweep(ctx context.Context, editionOf EditionOf) (inVain bool, err error) {
 	c.room.written.Store(false)
 	pressure := c.room.pressure.Load()
 	defer c.room.pressure.Store(nil) // what was noted meanwhile is about the Redis of before
 	release, taken, err := c.Leases().TryTake(ctx, walkLease)
 	if !taken {
-		return err
+		return false, err
 	}
 	defer release()
 	sizes, err := c.measureEditions(ctx, editionOf)
 	if err != nil {
-		return err
+		return false, err
+	}
+	if len(sizes) == 0 && pressure != nil && *pressure == redisFull {
+		return true, nil
 	}
 	doomed := c.chooseEditions(sizes, pressure)
 	removed, err := c.remove(ctx, func(h held) bool {
@@ -74,7 +81,7 @@ func (c *Cache) sweep(ctx context.Context, editionOf EditionOf) error {
 		return swept && doomed[edition]
 	})
 	c.counts.swept.Add(float64(removed))
-	return err
+	return false, err
 }
 
 // Editions lists those that Redis has. It walks through all keys.

@@ -3,6 +3,7 @@ package cache
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -13,6 +14,9 @@ type Entry struct {
 	Value []byte
 	// Splittable lets a value above the entry cap go to Redis in parts.
 	Splittable bool
+	// Past marks a value of data that has changed since. It lasts only a short while
+	// in Redis, so the sweep does not take it for the newest of its series.
+	Past bool
 }
 
 // Store keeps entries in memory at once and writes them to Redis in the
@@ -46,7 +50,7 @@ func (c *Cache) withinCap(entries []Entry) []record {
 	for _, entry := range entries {
 		switch size := len(entry.Value); {
 		case size <= c.options.EntryBytes:
-			fitting = append(fitting, record{key: entry.Key, value: entry.Value})
+			fitting = append(fitting, record{key: entry.Key, value: entry.Value, past: entry.Past})
 		case entry.Splittable && size <= c.options.ReadBytes && size <= mostParts*c.options.EntryBytes:
 			fitting = append(fitting, split(entry, c.options.EntryBytes)...)
 		default:
@@ -72,6 +76,13 @@ func (c *Cache) write(ctx context.Context, entries []record) {
 	}
 }
 
+func (c *Cache) lifeOf(entry record) time.Duration {
+	if entry.past {
+		return max(c.options.TTL/8, time.Millisecond)
+	}
+	return c.options.TTL
+}
+
 func reasonOf(err error) string {
 	if reason, ok := errors.AsType[noRoom](err); ok {
 		return string(reason)
@@ -90,7 +101,7 @@ func (c *Cache) writeChunk(ctx context.Context, s *shard, entries []record, chun
 		size := footprint(key, len(sealed))
 		bytes += size
 		sizes[pipeline.PTTL(ctx, key)] = size
-		pipeline.Set(ctx, key, sealed, c.options.TTL)
+		pipeline.Set(ctx, key, sealed, c.lifeOf(entries[i]))
 	}
 	s.writing.Add(bytes)
 	defer s.writing.Add(-bytes)

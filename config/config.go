@@ -21,6 +21,7 @@ type Config struct {
 	LogLevel    string   `default:"info" enum:"debug,info,warn,error" help:"debug, info, warn or error. debug logs every request."`
 
 	SlowRequest time.Duration `default:"1s" help:"A request that takes longer is logged, with its metrics, its stages and why it missed."`
+	CORSOrigin  []string      `name:"cors-origin" placeholder:"ORIGIN" help:"An origin whose browser pages may call the API, such as https://charts.example. Repeatable."`
 
 	ClickhouseURL      string `group:"ClickHouse" placeholder:"URL" help:"clickhouse://, http:// or https://, with the database as its path."`
 	ClickhouseUser     string `group:"ClickHouse" help:"Overrides the URL's user."`

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -48,6 +49,8 @@ func (c *Config) CheckUpstream() error {
 	return nil
 }
 
+var originForm = regexp.MustCompile(`^(\*|https?://(\*\.)?[\w.:\[\]-]+)$`)
+
 // CheckServing returns what keeps a server from answering as it is set to, with the flags to set.
 func (c *Config) CheckServing() error {
 	if c.PassThrough() {
@@ -61,6 +64,10 @@ func (c *Config) CheckServing() error {
 			"--auth jwt needs --identity-url: the visible-persons service, or none if a tenant's users may all see each other")
 	}
 	p.outsideUnless(!c.ChecksVisibility() || isHTTP(c.IdentityURL), "--identity-url must be an http:// or https:// URL, or none")
+	p.unless(len(c.CORSOrigin) == 0 || c.UpstreamURL == "", "--cors-origin cannot go with --upstream-url, whose own CORS headers are passed on")
+	for _, origin := range c.CORSOrigin {
+		p.unless(originForm.MatchString(origin), "--cors-origin %q must be a scheme and a host with no path, as in https://charts.example, or *", origin)
+	}
 	return errors.Join(append(p, c.CheckUpstream(), c.CheckComputing())...)
 }
 
@@ -85,7 +92,8 @@ func (c *Config) CheckComputing() error {
 
 func (c *Config) checkMaintenance(p *problems) {
 	maintains := len(c.Maintain) > 0
-	p.unless(maintains == (len(c.MaintainTenant) > 0), "--maintain and --maintain-tenant need each other")
+	mayLackTenants := maintains && c.UpstreamURL == "" // that is up to the catalog
+	p.unless(maintains == (len(c.MaintainTenant) > 0) || mayLackTenants, "--maintain and --maintain-tenant need each other")
 	p.unless(!maintains || c.Memory > 0, "--maintain needs a --memory above 0")
 	canBuild := !c.UpstreamComputes() || c.HasCredential() || c.Auth == "header"
 	p.unless(!maintains || canBuild, "--maintain needs --service-token-url and --service-key-file, or --compute warehouse")

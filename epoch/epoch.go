@@ -3,6 +3,7 @@
 package epoch
 
 import (
+	"cmp"
 	"encoding/binary"
 	"iter"
 	"slices"
@@ -24,11 +25,13 @@ type Read struct {
 	Relation Relation
 	// First and Last are the dates of the rows that matter. Zero dates mean all rows.
 	First, Last time.Time
+	// Column is the one that has those dates. It is empty for metric_date.
+	Column string
 }
 
 // Spanning returns a read of the same relation that has the dates of both.
 func (r Read) Spanning(other Read) Read {
-	if r.Last.IsZero() || other.Last.IsZero() {
+	if r.Last.IsZero() || other.Last.IsZero() || r.Column != other.Column {
 		return Read{Relation: r.Relation}
 	}
 	if other.First.Before(r.First) {
@@ -81,6 +84,8 @@ type Epoch struct {
 	Parts []Part `json:"parts"`
 	// Dated says that a part's dates bound the metric_date of its rows.
 	Dated bool `json:"dated"`
+	// Dating says the same of any column, and of times too. It is zero if there is no such column.
+	Dating Dating `json:"dating,omitzero"`
 
 	// Whole fingerprints all of the content.
 	Whole Digest `json:"-"`
@@ -88,6 +93,14 @@ type Epoch struct {
 	Stored Digest `json:"-"`
 	// Since is when this process first saw it, and ReadAt when the reading began.
 	Since, ReadAt time.Time `json:"-"`
+}
+
+// Dating names the column whose dates the parts bound.
+type Dating struct {
+	Column string `json:"column"`
+	// Timed says that it holds times. Parts have their days in UTC, and Local says that the column's days are others.
+	Timed bool `json:"timed,omitzero"`
+	Local bool `json:"local,omitzero"`
 }
 
 // Part is one active part of a table.
@@ -119,7 +132,7 @@ func (p Part) dates(relation Relation) Read {
 	if p.Last == 0 {
 		return Read{Relation: relation}
 	}
-	return Read{relation, time.Unix(int64(p.First)*secondsPerDay, 0), time.Unix(int64(p.Last)*secondsPerDay, 0)}
+	return Read{Relation: relation, First: time.Unix(int64(p.First)*secondsPerDay, 0), Last: time.Unix(int64(p.Last)*secondsPerDay, 0)}
 }
 
 func (p Part) liesOutside(first, last time.Time) bool {
@@ -159,15 +172,29 @@ type Content struct {
 	Rows   uint64 // at most
 }
 
-// narrows reports whether only some parts can hold a read's rows.
-func (e *Epoch) narrows(read Read) bool { return e.Dated && !read.Last.IsZero() }
+// narrow returns the days within which a part must have some to hold a read's rows. It returns false if any part can.
+func (e *Epoch) narrow(read Read) (first, last time.Time, narrowed bool) {
+	column := cmp.Or(read.Column, "metric_date")
+	switch {
+	case read.Last.IsZero():
+		return first, last, false
+	case e.Dated && column == "metric_date":
+		return read.First, read.Last, true
+	case e.Dating.Column != column || read.First.Year() <= 1970 || read.Last.Year() >= 2100: // system.parts cannot show other times
+		return first, last, false
+	case e.Dating.Local:
+		return read.First.AddDate(0, 0, -1), read.Last.AddDate(0, 0, 1), true
+	default:
+		return read.First, read.Last, true
+	}
+}
 
 // partsOf yields the parts that can hold a read's rows.
 func (e *Epoch) partsOf(read Read) iter.Seq[Part] {
 	return func(yield func(Part) bool) {
-		narrowed := e.narrows(read)
+		first, last, narrowed := e.narrow(read)
 		for _, part := range e.Parts {
-			if narrowed && part.liesOutside(read.First, read.Last) {
+			if narrowed && part.liesOutside(first, last) {
 				continue
 			}
 			if !yield(part) {
@@ -205,6 +232,15 @@ type Snapshot map[Relation]*Epoch
 // Disputed reports whether the replicas differ in a relation of some reads, so that two right answers could too.
 func (s Snapshot) Disputed(reads []Read) bool {
 	return slices.ContainsFunc(reads, func(read Read) bool { return s[read.Relation] != nil && s[read.Relation].Disputed() })
+}
+
+// Differs reports whether another snapshot has other rows for some read. One that either has no epoch for does not count.
+func (s Snapshot) Differs(other Snapshot, reads []Read) bool {
+	return slices.ContainsFunc(reads, func(read Read) bool {
+		here, knownHere := s.Content(read)
+		there, knownThere := other.Content(read)
+		return knownHere && knownThere && here != there
+	})
 }
 
 // Content fingerprints the rows of a read. It returns false if they have no epoch.

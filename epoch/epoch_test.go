@@ -97,7 +97,7 @@ func TestDatesOnWhichReplicasDifferHaveNoEpoch(t *testing.T) {
 	late.Disputed = true
 	lagging := (&Epoch{Dated: true, Parts: []Part{part("a", 100, 130), late}}).Sealed()
 	for last, want := range map[int]bool{130: true, 131: false} {
-		if _, got := (Snapshot{observations: lagging}).Content(Read{observations, date(100), date(last)}); got != want {
+		if _, got := (Snapshot{observations: lagging}).Content(Read{Relation: observations, First: date(100), Last: date(last)}); got != want {
 			t.Errorf("until day %d there is an epoch: %t", last, got)
 		}
 	}

@@ -38,6 +38,7 @@ type Proof struct {
 	// Marks is the sum of those of the active parts that can hold rows from First to Last. Zero dates mean all parts.
 	Marks       uint64
 	First, Last time.Time
+	Timed       bool // as in Dating
 }
 
 // ProofOfParts returns that of a table with these parts.
@@ -64,7 +65,8 @@ func (p present) Table(read Read) Table {
 	}
 	e := p.epochs[read.Relation]
 	table.Proofs = e.Tables
-	if !e.narrows(read) {
+	first, last, narrowed := e.narrow(read)
+	if !narrowed {
 		return table
 	}
 	// All parts of a dated relation are those of one table.
@@ -72,8 +74,9 @@ func (p present) Table(read Read) Table {
 	for relation, proof := range e.Tables {
 		if proof.HasParts {
 			proof = ProofOfParts(slices.Collect(e.partsOf(read)))
-			proof.First = read.First
-			proof.Last = read.Last
+			proof.First = first
+			proof.Last = last
+			proof.Timed = e.Dating.Timed
 			table.Proofs[relation] = proof
 		}
 	}

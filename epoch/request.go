@@ -40,7 +40,7 @@ func (r *Reader) PresentFor(q Request) Ticket {
 			return refused(ErrNotWorthWaiting)
 		}
 	}
-	standIns := r.unrest.standIns(q.Reads, q.MaxAge)
+	standIns := r.unrest.standIns(q.Reads)
 	if len(standIns) == 0 {
 		return r.Present(q.Relations, q.MaxAge)
 	}
@@ -55,7 +55,7 @@ func (r *Reader) PresentFor(q Request) Ticket {
 			return pin, err
 		}
 		// That reading may have found it settled.
-		return newPartial(pin, r.unrest.standIns(q.Reads, q.MaxAge)), nil
+		return newPartial(pin, r.unrest.standIns(q.Reads)), nil
 	}
 }
 
@@ -99,7 +99,7 @@ type partial struct {
 func newPartial(pin Pin, standIns Snapshot) partial {
 	epochs := maps.Clone(pin.Epochs())
 	for relation, standIn := range standIns {
-		if epochs[relation].Uncacheable == "" { // one that has no epoch for another reason must not get one
+		if epochs[relation].Uncacheable == "" { // any other reason comes first
 			epochs[relation] = standIn
 		}
 	}

@@ -2,7 +2,6 @@ package epoch
 
 import (
 	"cmp"
-	"crypto/rand"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,8 +38,6 @@ type churn struct {
 
 	// quiet is how long it must stay unchanged to settle. It is zero unless it is restless.
 	quiet time.Duration
-	// loose stands in for its epoch, for callers who allow some staleness.
-	loose *Epoch
 }
 
 // noteReading takes in a relation's last two epochs.
@@ -77,7 +74,7 @@ func (u *unrest) noteReading(relation Relation, old, fresh *Epoch) {
 // changedDates returns a read that spans the parts which only one of two epochs has.
 func changedDates(relation Relation, old, fresh *Epoch) Read {
 	all := Read{Relation: relation}
-	if old.Base != fresh.Base || !fresh.Dated {
+	if old.Base != fresh.Base || !fresh.Dated && fresh.Dating.Column == "" {
 		return all
 	}
 	holders := map[Part]int{}
@@ -121,10 +118,11 @@ func (u *unrest) setQuiet(c *churn, quiet time.Duration) {
 	c.quiet = quiet
 }
 
-// standIns returns what to use in place of the epoch of each read that is restless.
-//
-// With a maxAge, that is a made-up epoch which lasts for that long. All that is stored under it was read since it began.
-func (u *unrest) standIns(reads []Read, maxAge time.Duration) Snapshot {
+// Restless stands in for the epoch of a relation that keeps changing.
+var Restless = &Epoch{Uncacheable: "it keeps changing", Whole: DigestOf("restless")}
+
+// standIns gives Restless to the relation of each read that is.
+func (u *unrest) standIns(reads []Read) Snapshot {
 	if u.restless.Load() == 0 {
 		return nil
 	}
@@ -133,15 +131,8 @@ func (u *unrest) standIns(reads []Read, maxAge time.Duration) Snapshot {
 	standIns := Snapshot{}
 	for _, read := range reads {
 		c := u.relations[read.Relation]
-		switch {
-		case c == nil || c.quiet == 0 || !read.overlaps(c.dates):
-		case maxAge == 0:
-			standIns[read.Relation] = &Epoch{Uncacheable: "it keeps changing"}
-		default:
-			if c.loose == nil || time.Since(c.loose.ReadAt) >= maxAge {
-				c.loose = (&Epoch{Base: DigestOf(rand.Text()), ReadAt: time.Now()}).Sealed()
-			}
-			standIns[read.Relation] = c.loose
+		if c != nil && c.quiet > 0 && read.overlaps(c.dates) {
+			standIns[read.Relation] = Restless
 		}
 	}
 	return standIns

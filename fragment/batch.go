@@ -250,10 +250,11 @@ func (e *Engine) confirm(ctx context.Context, j job, result *batchResult, comput
 		e.counts.discarded.WithLabelValues(string(bypassFor(doubt))).Inc()
 		return nil, doubt
 	}
+	past := j.batch.Pin.Epochs().Differs(e.options.Epochs.Latest(), j.reads)
 	var entries []cache.Entry
 	for _, s := range computed {
 		if o := result.byKey[s.key]; s.key != "" && o.shareable() {
-			entries = append(entries, cache.Entry{Key: s.key, Value: o.fragment, Splittable: s.scope == everyone})
+			entries = append(entries, cache.Entry{Key: s.key, Value: o.fragment, Splittable: s.scope == everyone, Past: past})
 		}
 	}
 	return entries, nil

@@ -163,7 +163,7 @@ func (e *Engine) compose(ctx context.Context, ask Ask, basis basis, permit *perm
 	if err != nil {
 		return answer, err
 	}
-	answer.Status = e.status(ask, complete)
+	answer.Status = e.status(ask, complete, answer.Reply)
 	answer.Misses = amend(answer.Misses, complete, answer.Status)
 	if err := confirmCursors(ctx, ask.Plan, basis, answer.Status); err != nil {
 		return answer, err
@@ -197,12 +197,15 @@ type basis struct {
 	noEpochs  error
 	signals   *cache.Stamps
 	refreshes uint64
+	// staleAt is when a reply that cannot be checked against epochs gets older than MaxStaleness allows.
+	staleAt time.Time
 }
 
 func (e *Engine) readBasis(ctx context.Context, ask Ask) basis {
 	refreshes := e.refreshes.Load()
+	staleAt := time.Now().Add(e.options.MaxStaleness)
 	pin, err := ask.Pin(ctx)
-	return basis{pin: pin, noEpochs: err, signals: e.cache.Signals().Known(ctx), refreshes: refreshes}
+	return basis{pin: pin, noEpochs: err, signals: e.cache.Signals().Known(ctx), refreshes: refreshes, staleAt: staleAt}
 }
 
 var errTimeout = &metric.LimitError{Limit: "the request ran past its limit of twice --query-timeout"}

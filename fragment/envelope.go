@@ -74,6 +74,7 @@ func (s *sheet) openEnvelopes() bool {
 		if !s.openEnvelope(p) {
 			return false
 		}
+		// A part for the second window stands apart from its metric's. But it is our own SQL's, and has no envelope to compare.
 		firstOfMetric := &s.pieces[i-p.position.View]
 		sameReply := bytes.Equal(p.envelope.Unknown.Reply, s.pieces[0].envelope.Unknown.Reply)
 		if !sameReply || !p.envelope.sameMetric(firstOfMetric.envelope) {

@@ -9,6 +9,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/metricache/metricache/cache"
+	"github.com/metricache/metricache/internal/metric"
 )
 
 // keyVersion changes whenever a stored form does, because releases share a Redis during a rollout.
@@ -19,7 +20,11 @@ func TenantKeys(tenant string) string { return keyVersion + tenant + ":" }
 
 // EntitiesDigest identifies a list of ids. Callers choose them, hence SHA-256.
 func EntitiesDigest(ids []string) string {
-	sum := sha256.Sum256([]byte(strings.Join(ids, ",")))
+	text := make([]byte, 0, 40*len(ids))
+	for _, id := range ids {
+		text = append(binary.AppendUvarint(text, uint64(len(id))), id...)
+	}
+	sum := sha256.Sum256(text)
 	return hex.EncodeToString(sum[:16])
 }
 
@@ -58,7 +63,15 @@ func versionOf(route *Route, basis basis) version {
 	return v
 }
 
-// key names the fragment of an entity's id, or of an EntitiesDigest. The hash tag comes from
+// entityKey names an entity's fragment. An id that is no UUID may be any text, and someone's address, so it is hashed.
+func (v version) entityKey(id string) string {
+	if v.cacheable() && !metric.IsCanonicalUUID(id) {
+		id = "id" + EntitiesDigest([]string{id})
+	}
+	return v.key(id)
+}
+
+// key names the fragment of a UUID, or of an EntitiesDigest. The hash tag comes from
 // that, so one person's rows share a Redis Cluster slot while a tenant's spread over all of them.
 func (v version) key(id string) string { return v.taggedKey(id, id) }
 

@@ -31,6 +31,8 @@ type Plan struct {
 type part struct {
 	Route
 	position metric.Position
+	// compared is where the plan has the same view for the second window, if we compute that apart. Otherwise it is 0.
+	compared int
 }
 
 // Needs says whose results a request can do with.
@@ -111,6 +113,9 @@ func (e *Engine) split(request *metric.Request, body []byte, routes Routes) *Pla
 			p.add(routes.Route(view, views), metric.Position{Metric: i, View: j})
 		}
 	}
+	if request.Compared != nil {
+		p.addSecondWindow(routes)
+	}
 	p.hasAbsences = routes.HasAbsences() && request.EntityType == metric.Person
 	if p.hasAbsences {
 		absences := views[slices.IndexFunc(views, understood)].As(metric.AbsenceView)
@@ -130,12 +135,24 @@ func (e *Engine) split(request *metric.Request, body []byte, routes Routes) *Pla
 	return p
 }
 
+// addSecondWindow adds a part for each view that is compared. It has the keys that a request for that window alone would.
+func (p *Plan) addSecondWindow(routes Routes) {
+	for i, first := range p.parts {
+		if first.View.Kind == metric.PeriodView || first.View.Kind == metric.BreakdownView {
+			view := new(*first.View)
+			view.Period = *p.request.Compared
+			p.parts[i].compared = len(p.parts)
+			p.add(routes.Route(view, nil), first.position)
+		}
+	}
+}
+
 func (p *Plan) add(route Route, position metric.Position) {
 	// A population ranks each entity alone, which is not what a request for several asks.
 	if route.View.Limit != nil && len(p.request.IDs) > 1 {
 		route.Populations = nil
 	}
-	p.parts = append(p.parts, part{route, position})
+	p.parts = append(p.parts, part{Route: route, position: position})
 	if route.Pending && len(route.Populations) > 0 {
 		p.pending = append(p.pending, &route.Populations[0])
 	}

@@ -30,7 +30,7 @@ func (e *Engine) render(s *sheet, memory *flow.Account) (*Reply, error) {
 		rest = rest[len(selection.Views):]
 	}
 	out.text("]")
-	if len(rest) > 0 {
+	if s.plan.hasAbsences {
 		if err := e.writeAbsences(&out, s, &rest[0]); err != nil {
 			return nil, err
 		}
@@ -90,7 +90,10 @@ func (e *Engine) writeView(out *output, s *sheet, p *piece) error {
 		return nil
 	}
 	bodies, err := e.bodies(s, p)
-	if err == nil && p.readOut() { // other bodies were charged with their fragments
+	if err == nil && p.compared > 0 {
+		bodies, err = e.compare(s, p, bodies)
+	}
+	if err == nil && (p.readOut() || p.compared > 0) { // other bodies were charged with their fragments
 		err = out.charge(bodies)
 	}
 	if err != nil {
@@ -108,6 +111,19 @@ func (e *Engine) writeView(out *output, s *sheet, p *piece) error {
 		out.add(bodies[0])
 	}
 	return nil
+}
+
+// compare adds the second window to a piece's bodies.
+func (e *Engine) compare(s *sheet, p *piece, bodies [][]byte) ([][]byte, error) {
+	others, err := e.bodies(s, &s.pieces[p.compared])
+	if err != nil {
+		return nil, err
+	}
+	if p.View.Kind == metric.PeriodView {
+		return table.ComparePeriods(bodies, others), nil
+	}
+	body, err := table.CompareBreakdowns(p.View, bodies[0], others[0])
+	return [][]byte{body}, err
 }
 
 // writeAbsences writes the rows of those requested people who have one, in order of their ids.

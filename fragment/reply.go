@@ -58,10 +58,34 @@ func (e *Engine) newReply(s *sheet, body []byte) *Reply {
 			}
 		}
 	}
+	// Fragments of a table that keeps changing could never be put together. But a whole reply agrees with itself.
+	if e.options.MaxStaleness > 0 && !s.private && s.onlyRestless() {
+		reply.repeatable = true
+		if s.basis.staleAt.Before(reply.expires) {
+			reply.expires = s.basis.staleAt
+		}
+	}
 	if reply.repeatable {
 		reply.epochs = wholeEpochs(s.plan, s.basis.pin.Epochs())
 	}
 	return reply
+}
+
+// onlyRestless reports whether the sheet reads a table that keeps changing, and nothing else keeps it from being cached.
+func (s *sheet) onlyRestless() bool {
+	if s.bypass != NoBypass && s.bypass != Uncacheable {
+		return false
+	}
+	epochs := s.basis.pin.Epochs()
+	var restless bool
+	for _, read := range s.plan.reads {
+		if epochs[read.Relation] == epoch.Restless {
+			restless = true
+		} else if _, hasEpoch := epochs.Content(read); !hasEpoch {
+			return false
+		}
+	}
+	return restless && !slices.ContainsFunc(s.pieces, func(p piece) bool { return p.Uncacheable != "" })
 }
 
 func wholeEpochs(plan *Plan, epochs epoch.Snapshot) []epoch.Digest {

@@ -138,7 +138,7 @@ func (s *sheet) ownSlots(p *piece) []*slot {
 	slots := make([]slot, len(ids))
 	p.own = make([]*slot, len(ids))
 	for i, id := range ids {
-		slots[i] = slot{route: &p.Route, scope: oneEntity, id: id, key: p.version.key(id)}
+		slots[i] = slot{route: &p.Route, scope: oneEntity, id: id, key: p.version.entityKey(id)}
 		p.own[i] = &slots[i]
 	}
 	return p.own

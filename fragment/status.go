@@ -39,7 +39,7 @@ func (e *Engine) Bypassed(reason Bypass) Status {
 	return Status("fwd=bypass; detail=" + reason)
 }
 
-func (e *Engine) status(ask Ask, s *sheet) Status {
+func (e *Engine) status(ask Ask, s *sheet, reply *Reply) Status {
 	var anyKnown, anyComputed, anyCacheable, anyUncacheable bool
 	for i := range s.pieces {
 		p := &s.pieces[i]
@@ -52,10 +52,12 @@ func (e *Engine) status(ask Ask, s *sheet) Status {
 			anyUncacheable = anyUncacheable || !p.version.cacheable()
 		}
 	}
-	if anyCacheable && anyUncacheable { // it can never be a hit, though its header tells of the rest
+	if anyCacheable && anyUncacheable && !reply.repeatable { // it can never be a hit, though its header tells of the rest
 		e.Bypassed(Uncacheable)
 	}
 	switch {
+	case reply.repeatable && !anyCacheable: // its tables keep changing, so it is kept only whole
+		return Miss
 	case s.bypass != NoBypass:
 		return e.Bypassed(s.bypass)
 	case !anyCacheable:

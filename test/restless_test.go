@@ -2,6 +2,7 @@ package test
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -46,6 +47,14 @@ func TestTableThatKeepsChangingGivesHitsUnderMaxStaleness(t *testing.T) {
 		if try == 6 {
 			t.Fatal("there is no hit")
 		}
+	}
+	// An old row never stands beside a new one, and a refresh finds nothing wrong.
+	w.sql(insertCommits("code_observations", 1, "2026-09-10", 1000))
+	s.ask(miss, commits(1, 6, rig.Period))
+	s.with("Cache-Control", "no-cache").correct(request)
+	s.ask(hit, request)
+	if strings.Contains(s.Output(), "differed") {
+		t.Error("the refresh dropped the metric")
 	}
 }
 

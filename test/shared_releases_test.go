@@ -52,6 +52,7 @@ func TestSharedConformanceOnTheOldestRelease(t *testing.T) {
 	w := worldsOn(t, 30, server)[0]
 	w.serve("--redis-url=memory").answersEveryView(newWorldOf(t, 30, 75).serve().repliesTo(everyView()))
 	output, _ := w.doctor()
+	w.checkMapped(wideTables["text ids and tenants"], 3, "--clickhouse-url=http://"+server.HTTP+"/"+w.database)
 	w.contains(output, "ok ClickHouse: version 25.5", "25.5 is the oldest that works")
 }
 

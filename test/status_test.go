@@ -156,6 +156,23 @@ func TestStatusPageAndDoctorNameTheCauseAndTheRemedy(t *testing.T) {
 	}
 }
 
+func TestStatusPageKeepsTextAsTextAndRowsOff(t *testing.T) {
+	w := newWorldOf(t, 3, 62)
+	w.sql("CREATE TABLE limits (s String) ENGINE = MergeTree ORDER BY s", "INSERT INTO limits VALUES ('1')",
+		"CREATE VIEW viewed AS SELECT * FROM code_observations WHERE value > (SELECT max(toInt32(s)) FROM limits)",
+		"INSERT INTO limits VALUES ('someone@corp.example')")
+	w.editCatalog("source_ref: code_observations", "source_ref: viewed")
+	redis := w.redis()
+	w.must(redis.client.Do(t.Context(), "ACL", "SETUSER", "u", "on", ">p", "~other*", "+@all").Err())
+	s := w.serve("--redis-url=redis://u:p@" + redis.address)
+	page, err := rig.Do(t.Context(), http.MethodGet, s.Admin+"/", nil)
+	w.must(err)
+	w.contains(string(page.Body), "cannot be analysed", "ACL SETUSER &lt;user&gt;")
+	if strings.Contains(string(page.Body), "someone@") {
+		t.Error("the page quotes a row")
+	}
+}
+
 func TestStatusPageOfAHealthySidecarKeepsItsPlaceWhenItRefreshes(t *testing.T) {
 	later := newLaterInsight(t, 12)
 	s, browser := later.sidecar(), later.phone()

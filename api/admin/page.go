@@ -4,9 +4,9 @@ package admin
 import (
 	"context"
 	_ "embed"
+	"html/template"
 	"net/http"
 	"slices"
-	"text/template"
 	"time"
 
 	"golang.org/x/sync/singleflight"

@@ -3,9 +3,9 @@ package admin
 import (
 	"cmp"
 	"fmt"
+	"html/template"
 	"math"
 	"strings"
-	"text/template"
 	"time"
 
 	"github.com/dustin/go-humanize"

@@ -10,8 +10,6 @@ import (
 	"net"
 	"net/http"
 	"time"
-
-	"github.com/metricache/metricache/internal/metric"
 )
 
 // TenantHeader names the caller's tenant where a gateway vouches for it.
@@ -40,18 +38,21 @@ type Authenticator interface {
 	Authenticate(ctx context.Context, header http.Header) (Caller, error)
 }
 
+// Tenants returns the tenant that a header or a claim stands for. The text is empty if there is none.
+type Tenants func(text string) (tenant string, ok bool)
+
 // Gateway trusts the headers that a gateway sets: X-Tenant-ID, and X-User-ID if it has one.
-type Gateway struct{}
+type Gateway struct{ Tenants Tenants }
 
 // Authenticate implements Authenticator.
-func (Gateway) Authenticate(_ context.Context, header http.Header) (Caller, error) {
+func (g Gateway) Authenticate(_ context.Context, header http.Header) (Caller, error) {
 	values := header[TenantHeader]
-	if len(values) == 0 {
+	tenant, ok := g.Tenants(header.Get(TenantHeader))
+	if !ok && len(values) == 0 {
 		return Caller{}, fmt.Errorf("%w: X-Tenant-ID is missing", ErrNoCredentials)
 	}
-	tenant, ok := metric.ParseID(values[0])
 	if !ok || len(values) > 1 {
-		return Caller{}, fmt.Errorf("%w: X-Tenant-ID must be one UUID", ErrBadCredentials)
+		return Caller{}, fmt.Errorf("%w: X-Tenant-ID must be one UUID, or a plain name where the catalog maps tenants", ErrBadCredentials)
 	}
 	return Caller{Tenant: tenant, Subject: header.Get("X-User-Id")}, nil
 }

@@ -60,7 +60,10 @@ func (c identityClient) visible(ctx context.Context, header http.Header, ids []s
 	}
 	visible := make(map[string]bool, len(reply.Visible))
 	for _, id := range reply.Visible {
-		visible[strings.ToLower(id)] = true
+		visible[id] = true
+		if lower := strings.ToLower(id); metric.IsCanonicalUUID(lower) { // in any other id, case tells two people apart
+			visible[lower] = true
+		}
 	}
 	return visible, nil
 }

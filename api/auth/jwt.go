@@ -15,8 +15,6 @@ import (
 	"github.com/go-jose/go-jose/v4/jwt"
 	"github.com/maypok86/otter/v2"
 	"golang.org/x/sync/singleflight"
-
-	"github.com/metricache/metricache/internal/metric"
 )
 
 const leeway = time.Minute
@@ -24,6 +22,7 @@ const leeway = time.Minute
 // JWT verifies bearer tokens with the keys that their issuer publishes.
 type JWT struct {
 	issuer   string
+	tenants  Tenants
 	config   oidc.Config
 	client   *http.Client
 	keys     atomic.Pointer[keys]
@@ -38,10 +37,11 @@ type verdict struct {
 }
 
 // NewJWT returns a JWT without waiting for the issuer.
-func NewJWT(client *http.Client, issuer, audience string, algorithms []string) *JWT {
+func NewJWT(client *http.Client, issuer, audience string, algorithms []string, tenants Tenants) *JWT {
 	return &JWT{
-		issuer: issuer,
-		client: client,
+		tenants: tenants,
+		issuer:  issuer,
+		client:  client,
 		config: oidc.Config{
 			ClientID: audience, SupportedSigningAlgs: algorithms,
 			Now: func() time.Time { return time.Now().Add(-leeway) },
@@ -72,7 +72,7 @@ func (j *JWT) Authenticate(ctx context.Context, header http.Header) (Caller, err
 	if err != nil { // its text can quote the token
 		return Caller{}, fmt.Errorf("%w: the token's signature, issuer, audience or expiry is wrong", ErrBadCredentials)
 	}
-	caller, err := callerOf(token)
+	caller, err := j.callerOf(token)
 	if err != nil {
 		return Caller{}, err
 	}
@@ -84,14 +84,14 @@ func (j *JWT) Authenticate(ctx context.Context, header http.Header) (Caller, err
 	return caller, nil
 }
 
-func callerOf(token *oidc.IDToken) (Caller, error) {
+func (j *JWT) callerOf(token *oidc.IDToken) (Caller, error) {
 	var claims struct {
 		Tenant    string  `json:"tenant_id"`
 		Kind      string  `json:"sub_type"`
 		NotBefore float64 `json:"nbf"`
 	}
 	err := token.Claims(&claims)
-	tenant, hasTenant := metric.ParseID(claims.Tenant)
+	tenant, hasTenant := j.tenants(claims.Tenant)
 	complete := err == nil && hasTenant && token.Subject != ""
 	early := claims.NotBefore > float64(time.Now().Add(leeway).Unix())
 	if !complete || early {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/metricache/metricache/internal/dev/rig"
+	"github.com/metricache/metricache/internal/metric"
 )
 
 func TestLastKeysOutlastTheIssuerForADay(t *testing.T) {
@@ -15,7 +16,7 @@ func TestLastKeysOutlastTheIssuerForADay(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer gateway.Close()
-	j := NewJWT(gateway.Issuer.Client(), gateway.Issuer.URL, rig.Audience, []string{"ES256"})
+	j := NewJWT(gateway.Issuer.Client(), gateway.Issuer.URL, rig.Audience, []string{"ES256"}, metric.ParseID)
 	tokenOf := func(subject string) http.Header {
 		return http.Header{"Authorization": {gateway.Bearer("7e4a4700-0000-4000-9000-000000000001", subject, nil)}}
 	}

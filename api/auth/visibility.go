@@ -3,6 +3,7 @@ package auth
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"net/http"
@@ -22,7 +23,7 @@ type Visibility interface {
 // Question asks whether the sender of a request may see some people.
 type Question struct {
 	Header http.Header // the sender's credentials
-	IDs    []string
+	IDs    []string    // none stands for everyone
 	// Arrived is when the request did. Only a check that began later may answer it.
 	Arrived time.Time
 }
@@ -77,6 +78,9 @@ func NewIdentity(client *http.Client, url string) *Identity {
 
 // Check implements Visibility.
 func (i *Identity) Check(ctx context.Context, question Question) error {
+	if len(question.IDs) == 0 { // the service can vouch only for people who are named
+		return fmt.Errorf("%w: only a service may ask for everyone", ErrNotVisible)
+	}
 	c := i.join(question)
 	select {
 	case <-c.done:

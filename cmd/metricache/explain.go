@@ -17,9 +17,9 @@ import (
 type explainCommand struct {
 	config.Config `embed:""`
 
-	Request string   `arg:"" help:"A file with the request's JSON."`
-	Tenant  tenantID `required:"" group:"Explain" placeholder:"UUID" help:"The tenant who asks."`
-	Token   string   `group:"Explain" help:"A bearer token of that tenant, to fetch the upstream's definitions with."`
+	Request string `arg:"" help:"A file with the request's JSON."`
+	Tenant  string `group:"Explain" placeholder:"UUID" help:"The tenant who asks, unless no table has any."`
+	Token   string `group:"Explain" help:"A bearer token of that tenant, to fetch the upstream's definitions with."`
 }
 
 func (c *explainCommand) Run() error {
@@ -32,8 +32,12 @@ func (c *explainCommand) Run() error {
 	if err := stack.OpenOffline(); err != nil {
 		return err
 	}
+	tenant, isTenant := stack.ParseTenant(c.Tenant)
+	if !isTenant {
+		return fmt.Errorf("--tenant: %q is not a UUID", c.Tenant)
+	}
 	ctx := context.Background()
-	caller, err := stack.Caller(ctx, string(c.Tenant), c.Token)
+	caller, err := stack.Caller(ctx, tenant, c.Token)
 	if err != nil {
 		return err
 	}

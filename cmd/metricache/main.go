@@ -14,6 +14,7 @@ import (
 
 type commands struct {
 	Serve   serveCommand   `cmd:"" help:"Answer requests."`
+	Init    initCommand    `cmd:"" help:"Write a first catalog from a table's columns, and print a request to try."`
 	Doctor  doctorCommand  `cmd:"" help:"Check the settings and all that they name, and print the fix for each finding."`
 	Explain explainCommand `cmd:"" help:"Show a request's fragments, with their SQL, keys and epochs, and whether Redis has them."`
 	Verify  verifyCommand  `cmd:"" help:"Compare the upstream's results with those of our own SQL."`
@@ -35,6 +36,16 @@ func (t *tenantID) UnmarshalText(text []byte) error {
 	}
 	*t = tenantID(id)
 	return nil
+}
+
+// writeNewFile never writes over a file, which may be in use or hold someone's edits.
+func writeNewFile(name string, content []byte, mode os.FileMode) error {
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	return errors.Join(err, file.Close())
 }
 
 func main() {

@@ -15,14 +15,10 @@ import (
 type purgeCommand struct {
 	config.Config `embed:""`
 
-	Tenant tenantID `group:"Purge" env:"-" placeholder:"UUID" help:"Drop only this tenant's entries."`
+	Tenant string `group:"Purge" env:"-" placeholder:"UUID" help:"Drop only this tenant's entries."`
 }
 
 func (c *purgeCommand) Run() error {
-	var start string
-	if c.Tenant != "" {
-		start = fragment.TenantKeys(string(c.Tenant))
-	}
 	if c.RedisURL == "" {
 		return errors.New("--redis-url is required")
 	}
@@ -35,6 +31,15 @@ func (c *purgeCommand) Run() error {
 	c.RedisTimeout = 10 * time.Second
 	stack := server.New(&c.Config)
 	defer stack.Close()
+	var start string
+	if c.Tenant != "" {
+		_ = stack.OpenCatalog() // without one, a tenant is a UUID
+		tenant, isTenant := stack.ParseTenant(c.Tenant)
+		if !isTenant {
+			return fmt.Errorf("--tenant: %q is not a UUID", c.Tenant)
+		}
+		start = fragment.TenantKeys(tenant)
+	}
 	if err := stack.OpenCache(); err != nil {
 		return err
 	}

@@ -59,7 +59,7 @@ func (c *verifyCommand) sampleRequests(ctx context.Context, stack *server.Stack)
 	tenant := string(c.Tenant)
 	for _, m := range stack.Catalog.Current().Sorted() {
 		turnedOff := m.EntityType == metric.Tenant && !c.TenantMetrics
-		if turnedOff || m.Computation.Extended() {
+		if turnedOff || m.Computation.Extended() || m.Mapped() {
 			continue
 		}
 		ids, last, err := stack.Warehouse.Sample(ctx, tenant, m, c.People)

@@ -19,6 +19,7 @@ type definition struct {
 	hasParts bool
 	// dated says that a table's parts bound their rows' dates, or that each row of a view has the date of its one table's row.
 	dated   bool
+	dating  epoch.Dating
 	reads   []epoch.Relation // if it is a view
 	problem string           // why it has no epoch
 	// passing says that the problem may end without a change to the DDL. It is then analysed again after rest.
@@ -71,7 +72,7 @@ func (f *Fingerprinter) updateDefinition(ctx context.Context, on *servers, relat
 // judge notes a function whose result can change, or the failure to look for one. subject starts the sentence.
 func (d *definition) judge(subject, changingFunction string, err error) {
 	if err != nil {
-		d.problem = fmt.Sprintf("%s cannot be analysed: %.200s", subject, err)
+		d.problem = subject + " cannot be analysed: " + describe(err)
 		d.passing = true
 	} else if changingFunction != "" {
 		d.problem = fmt.Sprintf("%s calls %s, whose result can change while no table does", subject, changingFunction)
@@ -87,7 +88,7 @@ const computedSubject = "it has a column, computed on reading, that"
 // defineTable looks for a function that reading the table's columns can call: that of
 // an ALIAS, or that of a default for a column that was added after some part was written.
 func (f *Fingerprinter) defineTable(ctx context.Context, on *servers, table epoch.Relation, ddl string) definition {
-	d := definition{hasParts: true, dated: isDated(ddl)}
+	d := definition{hasParts: true, dated: isDated(ddl), dating: f.client.dating(ctx, ddl)}
 	for _, column := range computedColumns(ddl) {
 		changing, err := f.client.ChangingFunction(ctx, column.functions)
 		if changing == "" && err == nil {
@@ -177,7 +178,26 @@ func (c *Client) queryTree(ctx context.Context, view epoch.Relation, ddl string)
 	if len(texts) != 1 || texts[0].ddl != ddl {
 		return "", errors.New("it is being changed")
 	}
-	selection := texts[0].selection
+	return c.analyse(ctx, texts[0].selection)
+}
+
+// WhyUnsteady says how a SELECT of one table can change while that table's row does not, or returns an empty string.
+func (c *Client) WhyUnsteady(ctx context.Context, selection string) (string, error) {
+	tree, err := c.analyse(ctx, selection)
+	if err != nil {
+		return "", err
+	}
+	if len(tableUses.FindAllString(tree, -1)) > 1 || tableFunctionNodes.MatchString(tree) {
+		return "reads a table by itself; put that into a view", nil
+	}
+	changing, err := c.ChangingFunction(ctx, captures(functionNodes, tree))
+	if changing != "" {
+		return "calls " + changing + ", whose result can change while no table does", nil
+	}
+	return "", err
+}
+
+func (c *Client) analyse(ctx context.Context, selection string) (string, error) {
 	// The tree as written has every call; the resolved one has the tables. Later passes would drop some of both.
 	written, err := c.Explain(ctx, "views", "EXPLAIN QUERY TREE run_passes = 0 "+selection)
 	if err != nil {

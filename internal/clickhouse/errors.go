@@ -2,6 +2,7 @@ package clickhouse
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"regexp"
@@ -49,6 +50,17 @@ var (
 func hasCode(err error, codes ...int32) bool {
 	exception, ok := errors.AsType[*clickhouse.Exception](err)
 	return ok && slices.Contains(codes, exception.Code)
+}
+
+// describe says what went wrong without the error's text, which can quote people's data.
+func describe(err error) string {
+	if exception, ok := errors.AsType[*clickhouse.Exception](err); ok {
+		return fmt.Sprintf("ClickHouse answers with error %d, whose text is in its query_log", exception.Code)
+	}
+	if stuck, ok := errors.AsType[*ProfileError](err); ok {
+		return stuck.Text
+	}
+	return "ClickHouse gives no complete answer in time"
 }
 
 // isFromServer reports whether ClickHouse was reached, and has refused a statement or left its result out.

@@ -135,6 +135,7 @@ func (f *Fingerprinter) epoch(relation epoch.Relation, found survey, depth int) 
 		Tables: map[epoch.Relation]epoch.Proof{relation: {UUID: t.uuid}},
 		Parts:  t.parts,
 		Dated:  d.dated,
+		Dating: d.dating,
 		Stored: t.files.With(epoch.DigestOf(columnsOf(t.ddl))),
 	}
 	if d.hasParts {

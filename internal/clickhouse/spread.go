@@ -21,6 +21,7 @@ type spread struct {
 	parts      []epoch.Part
 	// sharded is set for a Distributed table, and dated if all of its shards' tables are.
 	sharded, dated bool
+	dating         epoch.Dating
 }
 
 // elsewhereTime keeps a frozen server from taking the epochs of tables that are not on it.
@@ -75,7 +76,7 @@ func unseen(what string, err error) string {
 	server, isOne := errors.AsType[*serverError](err)
 	switch {
 	case !isOne || isFromServer(err) && !IsBadLogin(err) && !IsDenied(err):
-		return fmt.Sprintf("we cannot see all of its %s: %.200s", what, err)
+		return fmt.Sprintf("we cannot see all of its %s: %s", what, describe(err))
 	case IsDenied(err):
 		return fmt.Sprintf("we cannot see all of its %s: give our ClickHouse user the same grants on %s", what, server.address)
 	default: // without the error's text, which differs each time
@@ -169,6 +170,9 @@ func (f *Fingerprinter) addShards(ctx context.Context, s *spread, shards *server
 	s.problem = cmp.Or(s.problem, d.problem)
 	s.sharded = true
 	s.dated = !slices.ContainsFunc(copies, func(t *table) bool { return !isDated(t.ddl) })
+	if !slices.ContainsFunc(copies, func(t *table) bool { return datingOf(t.ddl) != datingOf(first.ddl) }) {
+		s.dating = d.dating
+	}
 	if slices.ContainsFunc(copies, func(t *table) bool { return t.engine != "" && t.shape() != first.shape() }) {
 		s.problem = cmp.Or(s.problem, "its shards' tables differ in their definitions or their row policies")
 	}
@@ -187,6 +191,7 @@ func (s *spread) layOver(e *epoch.Epoch, relation epoch.Relation) epoch.Digest {
 	e.Parts = s.parts
 	if s.sharded {
 		e.Dated = s.dated
+		e.Dating = s.dating
 	}
 	if proof := e.Tables[relation]; len(s.uuids) > 1 {
 		proof.UUID = ""

@@ -15,17 +15,19 @@ import (
 // names are literals because those cost less than parameters.
 const (
 	tablesSQL = `SELECT database, name, engine, toString(uuid), create_table_query,
-  toUInt64(ifNull(total_rows, 0)), toUInt16(0) AS first, toUInt16(0) AS last, toUInt64(0) AS mark, toBool(getSetting('apply_mutations_on_fly'))
+  toUInt64(ifNull(total_rows, 0)), toUInt16(0) AS first, toUInt16(0) AS last, toUInt32(0) AS since, toUInt32(0) AS until,
+  toUInt64(0) AS mark, toBool(getSetting('apply_mutations_on_fly'))
 FROM system.tables WHERE database IN (%[1]s) AND name IN (%[2]s)
 UNION ALL
-SELECT database, table, 'part', name, hash_of_all_files, rows, toUInt16(min_date), toUInt16(max_date), ` + quote.PartMark + `, false
+SELECT database, table, 'part', name, hash_of_all_files, rows, toUInt16(min_date), toUInt16(max_date), toUInt32(min_time), toUInt32(max_time),
+  ` + quote.PartMark + `, false
 FROM system.parts WHERE active AND database IN (%[1]s) AND table IN (%[2]s)`
 
 	// A policy without a table is for all of its database.
 	policiesSQL = `
 UNION ALL
 SELECT database, table, 'policy', ifNull(select_filter, ''),
-  toString((is_restrictive, apply_to_all, apply_to_list, apply_to_except, enabledRoles())), 0, 0, 0, 0, false
+  toString((is_restrictive, apply_to_all, apply_to_list, apply_to_except, enabledRoles())), 0, 0, 0, 0, 0, 0, false
 FROM system.row_policies WHERE database IN (%[1]s)`
 
 	// policiesRetry is how long a user who may not read the row policies is not asked to.
@@ -59,13 +61,14 @@ type systemRow struct {
 	relation          epoch.Relation
 	kind, id, content string
 	rows              uint64
-	first, last       uint16
+	first, last       uint16 // days, in a table that is partitioned by a date
+	since, until      uint32 // seconds, in one that is partitioned by a time
 	mark              uint64
 	mutationsOnTheFly bool
 }
 
 func (r *systemRow) fields() Row {
-	return Row{&r.relation.Database, &r.relation.Name, &r.kind, &r.id, &r.content, &r.rows, &r.first, &r.last, &r.mark, &r.mutationsOnTheFly}
+	return Row{&r.relation.Database, &r.relation.Name, &r.kind, &r.id, &r.content, &r.rows, &r.first, &r.last, &r.since, &r.until, &r.mark, &r.mutationsOnTheFly}
 }
 
 // readTables returns a reading for each server.
@@ -121,6 +124,11 @@ func tablesOf(relations []epoch.Relation, rows []systemRow) tables {
 func (t *table) add(row systemRow) {
 	switch row.kind {
 	case "part":
+		const secondsPerDay = 24 * 60 * 60
+		if row.last == 0 && row.since <= row.until { // times before 1970 wrap around
+			row.first = uint16(row.since / secondsPerDay)
+			row.last = uint16(row.until / secondsPerDay)
+		}
 		hash := epoch.DigestOf(row.id, row.content)
 		t.parts = append(t.parts, epoch.Part{Hash: hash, Rows: row.rows, First: row.first, Last: row.last, Mark: row.mark})
 		t.files.Add(epoch.DigestOf(row.content))

@@ -129,9 +129,13 @@ func (d *doctor) checkSources(ctx context.Context, unreadable map[epoch.Relation
 		if err := d.tryViews(ctx, m); err != nil {
 			failed[m.Source] = true
 			d.failWith(someRequestsFail, "metric "+m.Key, "its SQL fails", err,
-				"give source "+m.Source.Key+" the columns and types of docs/own-tables.md")
-		} else {
-			working = append(working, m)
+				"give source "+m.Source.Key+" the columns and types of docs/catalog.md, or correct its expressions")
+			continue
+		}
+		working = append(working, m)
+		if problem, _ := d.stack.Warehouse.JudgeExpressions(ctx, m.Source); problem != "" {
+			d.failWith(slowButRight, "source "+m.Source.Key, "it is computed on every request: "+problem, nil,
+				"use only the row's own columns, and functions whose result never changes")
 		}
 	}
 	return working
@@ -143,7 +147,10 @@ func (d *doctor) tryViews(ctx context.Context, m *metric.Metric) error {
 	day := time.Date(1971, 1, 1, 0, 0, 0, 0, time.UTC)
 	batch := fragment.Batch{Caller: fragment.Caller{Tenant: nobody}, Pin: epoch.Unpinned{}}
 	for _, view := range slices.Concat(route.SampleViews(m, nobody, metric.Days(day, day))...) {
-		if view.Kind != metric.PeerView {
+		if m.Cohorts != nil && view.Kind == metric.PeerView {
+			view.CohortKey = m.CohortKey
+		}
+		if view.Kind != metric.PeerView || m.Cohorts != nil {
 			batch.Wants = append(batch.Wants, &fragment.Want{Route: &fragment.Route{View: view}, IDs: []string{nobody}})
 		}
 	}

@@ -27,7 +27,7 @@ func (d *doctor) checkQueryLog(ctx context.Context) {
 	case hasCatalog:
 		d.ok("query log", "it shows no query of the upstream, so the catalog says what is read")
 	case err != nil:
-		d.fail("query log", "it cannot be read, so nothing is cached: "+err.Error(), "turn ClickHouse's query_log on")
+		d.failWith(slowButRight, "query log", "it cannot be read, so nothing is cached", err, "turn ClickHouse's query_log on")
 	default:
 		d.warn("query log", "in the last hour no query's log_comment started with "+d.config.UpstreamLogComment,
 			"open a dashboard and try again, or correct --upstream-log-comment; the upstream must use the same ClickHouse server")

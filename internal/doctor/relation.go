@@ -9,6 +9,7 @@ import (
 	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/internal/clickhouse"
 	"github.com/metricache/metricache/internal/clickhouse/quote"
+	"github.com/metricache/metricache/internal/metric"
 )
 
 var (
@@ -31,7 +32,7 @@ func (d *doctor) checkRelation(ctx context.Context, relation epoch.Relation, e *
 		d.failWith(someRequestsFail, name, "it cannot be read", err, "make SELECT * FROM "+quoted+" work for this user")
 	case len(missing) > 0:
 		d.failWith(someRequestsFail, name, "it lacks the columns "+strings.Join(missing, ", "), nil,
-			"give them their names back, or add them; docs/own-tables.md lists what a table needs")
+			"give them their names back, or add them; docs/catalog.md lists what a table needs")
 	default:
 		d.checkEpoch(relation, e)
 		return true
@@ -47,6 +48,9 @@ func (d *doctor) missingColumns(ctx context.Context, relation epoch.Relation) ([
 	}
 	columns, err := client.Texts(ctx, "doctor", fmt.Sprintf("SELECT name FROM system.columns WHERE database = %s AND table = %s",
 		quote.Text(relation.Database), quote.Text(relation.Name)))
+	if !d.hasUsualColumns(relation) { // a mapping's columns are tried with its SQL
+		return nil, err
+	}
 	var needed []string
 	if d.config.TenantScope {
 		needed = append(needed, "tenant_id")
@@ -57,6 +61,16 @@ func (d *doctor) missingColumns(ctx context.Context, relation epoch.Relation) ([
 		needed = append(needed, observationColumns...)
 	}
 	return slices.DeleteFunc(needed, func(column string) bool { return slices.Contains(columns, column) }), err
+}
+
+// hasUsualColumns reports whether some metric reads a relation without a mapping.
+func (d *doctor) hasUsualColumns(relation epoch.Relation) bool {
+	compiler := d.stack.Warehouse.Compiler()
+	return slices.ContainsFunc(d.stack.Catalog.Current().Sorted(), func(m *metric.Metric) bool {
+		asSource := !m.Mapped() && epoch.Relation(compiler.Relation(m.Source)) == relation
+		asCohorts := m.CohortKey != "" && m.Cohorts == nil && epoch.Relation(compiler.Cohorts()) == relation
+		return asSource || asCohorts
+	})
 }
 
 func (d *doctor) checkEpoch(relation epoch.Relation, e *epoch.Epoch) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/metricache/metricache/api/admin"
 	"github.com/metricache/metricache/internal/clickhouse"
@@ -25,7 +24,18 @@ func (d *doctor) checkRows(ctx context.Context, readable []*metric.Metric, expec
 	measures := map[string][]string{} // by the SQL that lists them
 	var tenants []string
 	var cohortKeys []string
+	mapped := map[*metric.Source]bool{}
 	for _, m := range readable {
+		if m.CohortKey != "" && m.Cohorts == nil && m.EntityType == metric.Person && !slices.Contains(cohortKeys, m.CohortKey) {
+			cohortKeys = append(cohortKeys, m.CohortKey)
+		}
+		if m.Mapped() { // every row has every measure
+			if !mapped[m.Source] {
+				mapped[m.Source] = true
+				tenants = append(tenants, d.list(ctx, compiler.Tenants(m))...)
+			}
+			continue
+		}
 		sql := compiler.Measures(m)
 		if _, listed := measures[sql]; !listed {
 			measures[sql] = d.list(ctx, sql)
@@ -39,9 +49,6 @@ func (d *doctor) checkRows(ctx context.Context, readable []*metric.Metric, expec
 			if len(measures[sql]) > 0 && !slices.Contains(measures[sql], measure) {
 				d.noRows("metric "+m.Key, "measure_key", measure, measures[sql])
 			}
-		}
-		if m.CohortKey != "" && m.EntityType == metric.Person && !slices.Contains(cohortKeys, m.CohortKey) {
-			cohortKeys = append(cohortKeys, m.CohortKey)
 		}
 	}
 	if len(cohortKeys) > 0 && d.config.Peers == "cohort" {
@@ -85,15 +92,15 @@ func (d *doctor) checkTenants(present []string, expected expectedTenants) {
 	var digests []string
 	anyUsable := false
 	for _, tenant := range present {
-		id, _ := metric.ParseID(tenant)
-		anyUsable = anyUsable || id == tenant && id != ""
+		id, ok := d.stack.ParseTenant(tenant)
+		anyUsable = anyUsable || ok && id == tenant
 		digests = append(digests, admin.TenantDigest(tenant))
 	}
 	if !anyUsable {
 		d.failWith(effect, "tenant", "no row has a tenant_id that a caller could have", nil, fix)
 	}
 	for _, tenant := range expected.named {
-		if !slices.Contains(present, strings.ToLower(tenant)) {
+		if id, _ := d.stack.ParseTenant(tenant); !slices.Contains(present, id) {
 			d.failWith(effect, "tenant", "no row has the tenant_id "+tenant, nil, fix)
 		}
 	}

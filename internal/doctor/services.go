@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/metricache/metricache/api/auth"
+	"github.com/metricache/metricache/internal/metric"
 	"github.com/metricache/metricache/internal/upstream"
 )
 
@@ -66,7 +67,7 @@ func statusOf(ctx context.Context, client *http.Client, method, address, body st
 
 // checkIssuer checks discovery and that the keys can be fetched.
 func (d *doctor) checkIssuer(client *http.Client) {
-	keys, err := auth.NewJWT(client, d.config.JWTIssuer, d.config.JWTAudience, d.config.JWTAlgorithms).FetchKeys()
+	keys, err := auth.NewJWT(client, d.config.JWTIssuer, d.config.JWTAudience, d.config.JWTAlgorithms, metric.ParseID).FetchKeys()
 	if err != nil {
 		effect := "a server that has its keys goes on with them for a day; any other refuses every request"
 		if d.stack.Upstream != nil {

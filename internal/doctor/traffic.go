@@ -80,32 +80,36 @@ func (d *doctor) checkTraffic(requests []traffic.Request, now time.Time) {
 	if newest.Outcome > traffic.Miss {
 		since = newest.Ended.Add(-lately)
 	}
+	everAnswered := slices.ContainsFunc(requests, answered)
 	requests = slices.DeleteFunc(slices.Clone(requests), func(r traffic.Request) bool { return r.Ended.Before(since) })
 	byReason := map[string][]traffic.Request{}
 	for _, r := range requests {
 		byReason[r.Reason] = append(byReason[r.Reason], r)
 	}
 	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
-		d.judge(byReason[reason], requests)
+		d.judge(byReason[reason], requests, everAnswered)
 	}
 }
 
+func answered(r traffic.Request) bool { return r.Outcome < traffic.Refused }
+
 // judge tells of some requests that have the same reason, among all recent ones.
-func (d *doctor) judge(affected, all []traffic.Request) {
+func (d *doctor) judge(affected, all []traffic.Request, everAnswered bool) {
+	const fewRequests = 3
 	last := affected[len(affected)-1]
 	after := slices.DeleteFunc(slices.Clone(all), func(r traffic.Request) bool { return !r.Ended.After(last.Ended) })
 	if s, known := failures[last.Reason]; known {
 		f := s.finding(affected, len(all))
 		f.FailsRequests = true
 		f.Effect = everyRequestFails
-		if slices.ContainsFunc(after, func(r traffic.Request) bool { return r.Outcome < traffic.Refused }) {
+		strayToken := last.Reason == traffic.WrongIssuer && everAnswered && len(affected) < fewRequests
+		if strayToken || slices.ContainsFunc(after, answered) {
 			f.Level = admin.Warn
 			f.Effect = "some charts have shown an error"
 			f.FailsRequests = last.Reason != traffic.WrongIssuer // among good tokens, a bad one is its sender's trouble
 		}
 		d.tell(f)
 	}
-	const fewRequests = 3
 	stopped := len(after) >= fewRequests
 	mostOrAllLately := 2*len(affected) >= len(all) || len(after) == 0 && len(affected) >= fewRequests
 	justStarted := last.Reason == fragment.StillLearning && last.Ended.Sub(affected[0].Ended) < learningTakes

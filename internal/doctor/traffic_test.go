@@ -37,6 +37,8 @@ func TestTrafficIsJudgedByItsLatestRequests(t *testing.T) {
 		{"llllllll", 0, "FAIL query log false"},
 		{"w", 0, "FAIL issuer true"},
 		{"wh", 0, "warn issuer false"},
+		{"hw", 0, "warn issuer false"},
+		{"hwww", 0, "FAIL issuer true"},
 	} {
 		var requests []traffic.Request
 		for i, letter := range c.requests {

@@ -14,22 +14,29 @@ var (
 	ErrTooLarge = errors.New("the work needs more memory than there is")
 )
 
-// SmallBytes is the size up to which an account may draw on the part of the memory that larger ones must leave.
+// SmallBytes is the size up to which an account may draw on a part of the memory that larger ones must leave.
 const SmallBytes = 256 << 10
 
-// Use says what memory is wanted for. Each leaves some for those after it.
+// Use says what memory is wanted for.
 type Use int
 
 const (
+	// Receiving is for a request, before it is known to be a hit or a miss.
+	Receiving Use = iota
 	// Loading is for what an origin sends.
-	Loading Use = iota
+	Loading
 	// Replying is for a reply, until it is written.
 	Replying
-	small
 )
 
-// shares is how many eighths of the pool may be taken once a charge is made: by all, and by its tenant.
-var shares = [...]struct{ all, tenant int }{Loading: {6, 3}, Replying: {7, 4}, small: {8, 5}}
+// share is how many eighths of the pool may be taken once a charge is made: by all, and by its tenant.
+type share struct{ all, tenant int }
+
+// The last eighth is for small hits alone.
+var (
+	largeShares = [...]share{Receiving: {6, 3}, Loading: {6, 3}, Replying: {7, 4}}
+	smallShares = [...]share{Receiving: {8, 5}, Loading: {7, 4}, Replying: {8, 5}}
+)
 
 // Memory is what all work in flight may take. That is a pool, and an overdraft
 // that one account has at a time, so that the largest work can still be done.
@@ -88,23 +95,30 @@ func (a *Account) charge(use Use, bytes int, mayOverdraw bool) error {
 	total := a.used + bytes
 	a.peak = max(a.peak, total)
 	lacking := total - a.pooled
-	if total <= SmallBytes {
-		use = small
+	small := total <= SmallBytes
+	allowed := largeShares[use]
+	if small {
+		allowed = smallShares[use]
 	}
-	fitsPool := m.pooled+lacking <= m.pool/8*shares[use].all && m.byTenant[a.tenant]+lacking <= m.pool/8*shares[use].tenant
 	switch {
 	case lacking <= 0:
-	case fitsPool:
+	case a.fits(allowed, lacking):
 		a.pool(lacking)
-	case total > m.pool/8*shares[Loading].tenant+m.overdraft, m.overdrawn == a && lacking > m.overdraft:
+	case total > m.pool/8*largeShares[Loading].tenant+m.overdraft, m.overdrawn == a && lacking > m.overdraft:
 		return ErrTooLarge
-	case m.overdrawn == a, m.overdrawn == nil && mayOverdraw && use != small && lacking <= m.overdraft:
+	case m.overdrawn == a, m.overdrawn == nil && mayOverdraw && !small && lacking <= m.overdraft:
 		m.overdrawn = a
 	default:
 		return ErrCrowded
 	}
 	a.used = total
 	return nil
+}
+
+// fits reports whether so many more bytes of the pool are within a share.
+func (a *Account) fits(allowed share, bytes int) bool {
+	m := a.memory
+	return m.pooled+bytes <= m.pool/8*allowed.all && m.byTenant[a.tenant]+bytes <= m.pool/8*allowed.tenant
 }
 
 // pool takes bytes out of the pool, or puts them back if they are negative.
@@ -163,7 +177,7 @@ func (a *Account) Keep(bytes int) {
 func (a *Account) keep(bytes int) {
 	m := a.memory
 	a.used = min(a.used, bytes)
-	if a.used > a.pooled {
+	if a.used > a.pooled && !a.fits(largeShares[Replying], a.used-a.pooled) {
 		return
 	}
 	a.pool(a.used - a.pooled)

@@ -24,7 +24,8 @@ func TestNoTenantAndNoUseTakesAllMemory(t *testing.T) {
 	expectCharge(t, ErrCrowded, m.Open("a"), Loading, mebibyte)
 	expectCharge(t, nil, m.Open("a"), Replying, mebibyte)
 	expectCharge(t, ErrCrowded, m.Open("a"), Replying, mebibyte)
-	expectCharge(t, nil, m.Open("a"), Loading, SmallBytes)
+	expectCharge(t, ErrCrowded, m.Open("a"), Loading, SmallBytes)
+	expectCharge(t, nil, m.Open("a"), Receiving, SmallBytes)
 	expectCharge(t, nil, m.Open("b"), Loading, mebibyte)
 	if want := 20*mebibyte + SmallBytes; m.Used() != want {
 		t.Errorf("%d bytes are used, want %d", m.Used(), want)
@@ -53,4 +54,25 @@ func TestWaiterGetsTheOverdraftOnceItsLastHolderHasLeft(t *testing.T) {
 			t.Errorf("%d bytes were never given back", m.Used())
 		}
 	})
+}
+
+func TestManySmallMissesLeaveRoomForAHit(t *testing.T) {
+	m := NewMemory(8*mebibyte, 20*mebibyte)
+	for m.Open("a").Charge(Loading, 1000) == nil {
+		continue
+	}
+	hit := m.Open("a")
+	expectCharge(t, nil, hit, Receiving, 40_000)
+	expectCharge(t, nil, hit, Replying, 100_000)
+}
+
+func TestSlowReaderGivesTheOverdraftBackIfItsReplyFitsThePool(t *testing.T) {
+	m := NewMemory(8*mebibyte, 20*mebibyte)
+	slow := m.Open("a")
+	expectCharge(t, nil, slow, Loading, 10*mebibyte)
+	slow.Keep(2 * mebibyte)
+	expectCharge(t, nil, m.Open("b"), Loading, 10*mebibyte)
+	if m.Used() != 12*mebibyte {
+		t.Errorf("%d bytes are used", m.Used())
+	}
 }

@@ -25,6 +25,8 @@ type Source struct {
 	Database, Table    string // an empty Database means the connection's
 	SQL                string
 	RevisionWindowDays *int
+	// Mapping is nil if the rows have the columns of an observation.
+	Mapping *Mapping `json:",omitzero"`
 }
 
 // Labels is how a metric presents itself. It has no effect on any value.
@@ -53,6 +55,7 @@ type Metric struct {
 	Measures   []string
 	Transform  Transform
 	CohortKey  string
+	Cohorts    *Source // if the catalog maps a table for that key
 	Dimensions []string
 	// Listed says that the labels are those of an upstream's listing.
 	Listed bool
@@ -79,7 +82,10 @@ const (
 	Ratio         Aggregate = "ratio"
 	Median        Aggregate = "median"
 	DistinctCount Aggregate = "distinct_count"
+	Percentile    Aggregate = "percentile"
+	Deviation     Aggregate = "stddev"
 	// Insight has none of the following.
+	Count    Aggregate = "count"
 	Mean     Aggregate = "mean"
 	Min      Aggregate = "min"
 	Max      Aggregate = "max"
@@ -92,18 +98,26 @@ type Computation struct {
 	Aggregate Aggregate `json:"computation"`
 	Scale     *float64  `json:"scale,omitzero"`
 	Level     *float64  `json:"level,omitzero"`
+	Q         *float64  `json:"q,omitzero"`
+	// PerSubject says that a ratio's denominator counts different pairs of an entity and a subject.
+	PerSubject bool `json:"-"`
 	// Lookback is how far before a period an increase looks for the sample to start from.
 	Lookback time.Duration `json:"-"`
 }
 
 // Extended reports whether the computation is one of our own, which only the warehouse origin has.
 func (c Computation) Extended() bool {
-	return slices.Contains([]Aggregate{Mean, Min, Max, Quantile, Increase}, c.Aggregate)
+	return slices.Contains([]Aggregate{Count, Mean, Min, Max, Quantile, Increase}, c.Aggregate)
 }
 
 // HasHistogram reports whether each observation is a value of the metric in its own right.
 func (c Computation) HasHistogram() bool {
-	return c.Aggregate == Median || c.Extended() && c.Aggregate != Increase
+	return slices.Contains([]Aggregate{Median, Percentile, Deviation, Mean, Min, Max, Quantile}, c.Aggregate)
+}
+
+// CountsSubjects reports whether it needs the subjects of one of its inputs, and not the values.
+func (c Computation) CountsSubjects(input int) bool {
+	return c.Aggregate == DistinctCount || c.PerSubject && input == 1
 }
 
 // Transform is clamp(multiplier × x + offset), applied after aggregating.
@@ -123,8 +137,9 @@ func (m Metric) WithLabels(labels Labels) *Metric {
 	}{m.Key, labels}))
 	m.computation = Marshal(m.Computation)
 	if m.Defined() {
-		definition := fmt.Appendf(nil, "%s %s %q %s %q %q %d",
-			Marshal(m.Source), m.computation, m.Measures, Marshal(m.Transform), m.EntityType, m.CohortKey, m.Computation.Lookback)
+		definition := fmt.Appendf(nil, "%s %s %q %s %q %q %d %t %s",
+			Marshal(m.Source), m.computation, m.Measures, Marshal(m.Transform), m.EntityType, m.CohortKey, m.Computation.Lookback,
+			m.Computation.PerSubject, Marshal(m.Cohorts))
 		m.definition = fmt.Sprintf("%.12x", sha256.Sum256(definition))
 	}
 	return &m

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -33,9 +34,17 @@ func ParseCatalog(files ...File) (*Catalog, error) {
 		}
 		sources[entry.Source.Key] = entry
 	}
+	cohorts := map[string]*Source{}
+	for _, entry := range all.Cohorts {
+		built, err := entry.build(cohorts)
+		if err != nil {
+			return nil, err
+		}
+		cohorts[entry.Key] = built
+	}
 	catalog := &Catalog{Metrics: map[string]*Metric{}}
 	for _, entry := range all.Metrics {
-		metric, err := entry.build(sources)
+		metric, err := entry.build(sources, cohorts)
 		if err != nil {
 			return nil, err
 		}
@@ -61,12 +70,13 @@ func fileNames(files []File) string {
 // document is one YAML document of a catalog, or several merged.
 type document struct {
 	Sources []*sourceEntry       `yaml:"sources"`
+	Cohorts []*cohortsEntry      `yaml:"cohorts"`
 	Metrics []*metricEntry       `yaml:"metrics"`
 	Others  map[string]yaml.Node `yaml:",inline"`
 }
 
 // documentNodes holds the YAML nodes of a document's entries, which know their lines.
-type documentNodes struct{ Sources, Metrics []yaml.Node }
+type documentNodes struct{ Sources, Cohorts, Metrics []yaml.Node }
 
 // read appends the entries of every YAML document in file. It decodes each
 // twice, because the decoder gives either unknown keys or positions, not both.
@@ -97,11 +107,16 @@ func (d *document) read(file File) error {
 // checkOtherKeys allows a further top-level key only if it holds an anchor or starts with x-.
 func (d *document) checkOtherKeys() error {
 	for key, node := range d.Others {
-		if node.Anchor == "" && !strings.HasPrefix(key, "x-") {
-			return fmt.Errorf("line %d: unknown key %q; a catalog has sources and metrics", node.Line, key)
+		if !holdsAnchor(&node) && !strings.HasPrefix(key, "x-") {
+			return fmt.Errorf("line %d: unknown key %q; a catalog has sources, cohorts and metrics", node.Line, key)
 		}
 	}
 	return nil
+}
+
+// holdsAnchor reports whether a node, or one of its own items, has one.
+func holdsAnchor(node *yaml.Node) bool {
+	return node.Anchor != "" || slices.ContainsFunc(node.Content, func(item *yaml.Node) bool { return item.Anchor != "" })
 }
 
 // merge appends the entries of next that are not null, each with its position.
@@ -110,6 +125,12 @@ func (d *document) merge(fileName string, next document, nodes documentNodes) {
 		if entry != nil {
 			entry.at = position{file: fileName, node: &nodes.Sources[i]}
 			d.Sources = append(d.Sources, entry)
+		}
+	}
+	for i, entry := range next.Cohorts {
+		if entry != nil {
+			entry.at = position{file: fileName, node: &nodes.Cohorts[i]}
+			d.Cohorts = append(d.Cohorts, entry)
 		}
 	}
 	for i, entry := range next.Metrics {

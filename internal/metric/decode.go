@@ -25,6 +25,7 @@ type Draft struct {
 	policy     Policy
 	entityType EntityType
 	ids        []string
+	all        bool
 	period     Span
 	compareTo  *Span
 	metrics    []draftMetric
@@ -37,7 +38,7 @@ type draftMetric struct {
 	raw     jsontext.Value
 }
 
-// Decode reads a request body. Its error wraps ErrMalformed or ErrShape.
+// Decode reads a request body. Its error wraps ErrMalformed or ErrShape. Without an upstream, an unknown member is a *Violation.
 func Decode(body []byte, policy Policy) (*Draft, error) {
 	text, err := Text(body)
 	if err == nil {
@@ -48,6 +49,10 @@ func Decode(body []byte, policy Policy) (*Draft, error) {
 	}
 	var d decoder
 	draft := d.request(text, policy)
+	// This comes first, since a mistyped member also leaves the one that was meant missing.
+	if violation := d.refuseUnknown(); violation != nil && !policy.Relayed {
+		return nil, violation
+	}
 	if d.err != nil {
 		return nil, d.err
 	}
@@ -93,6 +98,21 @@ func (d *decoder) firstUnknown() string {
 	return ""
 }
 
+// refuseUnknown returns nil if every member was taken, but for those that are null and so ask for nothing.
+func (d *decoder) refuseUnknown() *Violation {
+	for _, o := range d.objects {
+		for _, name := range slices.Sorted(maps.Keys(o.members)) {
+			if o.members[name].Kind() == 'n' {
+				continue
+			}
+			subject := cmp.Or(o.kind, "this object")
+			return Invalid(fmt.Sprintf("%s%.64s", o.path, name), "%s takes no member %.64q; the nearest that it takes is %q, of: %s",
+				subject, name, Nearest(name, o.known), strings.Join(o.known, ", "))
+		}
+	}
+	return nil
+}
+
 func (d *decoder) request(body jsontext.Value, policy Policy) *Draft {
 	root := d.object("", body)
 	entity := d.object("entity.", required[jsontext.Value](root, "entity", "an object"))
@@ -103,16 +123,9 @@ func (d *decoder) request(body jsontext.Value, policy Policy) *Draft {
 	}
 	hasInstants := strings.Contains(draft.period.From+draft.period.To, ":")
 	draft.Extended = hasInstants
-	if draft.entityType != Tenant {
-		draft.ids = entity.strings("ids", draft.entityType == Person)
-	}
-	for name := range entity.members {
-		entity.fail(name, "is not a member of this entity")
-	}
-	if policy.Relayed {
-		if raw := optional[jsontext.Value](root, "compare_to", "an object"); raw != nil {
-			draft.compareTo = new(d.span("compare_to.", *raw))
-		}
+	draft.decodeEntities(entity)
+	if raw := optional[jsontext.Value](root, "compare_to", "an object"); raw != nil {
+		draft.compareTo = new(d.span("compare_to.", *raw))
 	}
 	for _, raw := range root.list("metrics", true, MaxMetrics) {
 		m := d.metric(raw, policy)
@@ -120,6 +133,25 @@ func (d *decoder) request(body jsontext.Value, policy Policy) *Draft {
 		draft.Extended = draft.Extended || slices.ContainsFunc(m.views, draftView.extended)
 	}
 	return draft
+}
+
+func (d *Draft) decodeEntities(entity *object) {
+	if d.entityType == Tenant {
+		if _, present := entity.take("ids"); present {
+			entity.fail("ids", "is not a member of this entity")
+		}
+	} else if d.policy.Relayed {
+		d.ids = entity.strings("ids", d.entityType == Person)
+	} else {
+		all := optional[bool](entity, "all", "true or false")
+		d.all = all != nil && *all
+		d.ids = entity.ids("ids", d.entityType == Person && !d.all)
+	}
+	if d.policy.Relayed {
+		for name := range entity.members {
+			entity.fail(name, "is not a member of this entity")
+		}
+	}
 }
 
 func (d *decoder) span(path string, raw jsontext.Value) Span {

@@ -15,6 +15,7 @@ type draftView struct {
 	quantiles  *[]*float64
 	top        Top
 	page       *draftPage
+	withParts  bool
 
 	// These two are set for an UnknownView.
 	name string
@@ -34,18 +35,17 @@ type draftLimit struct {
 
 func (v draftView) extended() bool {
 	ownBucket := v.bucket.Fine() || v.bucket == auto
-	return ownBucket || v.kind == TopView || v.quantiles != nil || v.page != nil
+	return ownBucket || v.kind == TopView || v.quantiles != nil || v.page != nil || v.withParts
 }
 
 func (d *decoder) view(raw jsontext.Value, policy Policy) draftView {
 	o := d.object("metrics.views.", raw)
 	v := draftView{kind: required[Kind](o, "view", "a string")}
+	o.kind = "a " + string(v.kind) + " view"
 	switch {
 	case v.kind == PeriodView:
 	case v.kind == HistogramView:
-		if policy.Relayed {
-			v.dimensions = o.strings("dimensions", false)
-		}
+		v.dimensions = o.strings("dimensions", false)
 	case v.kind == PeerView:
 		v.cohortKey = optional[string](o, "cohort_key", "a string")
 		v.quantiles = optional[[]*float64](o, "quantiles", "an array of numbers")
@@ -59,11 +59,18 @@ func (d *decoder) view(raw jsontext.Value, policy Policy) draftView {
 		v.page = d.page(o)
 		v.bucket = decodeBucket(o)
 		v.limit = d.groupLimit(o)
-	case !policy.Relayed:
-		o.fail("view", "must be period, peer, timeseries, breakdown, histogram or top")
+		parts := optional[bool](o, "include_parts", "true or false")
+		v.withParts = parts != nil && *parts
 	case v.kind == RollupView:
-		v.dimensions = o.strings("dimensions", true)
+		v.dimensions = o.strings("dimensions", false)
 		v.limit = d.groupLimit(o)
+	case !policy.Relayed:
+		// Which members it takes cannot be known, unless it has no kind because "view" itself is mistyped.
+		if v.kind != "" {
+			clear(o.members)
+		}
+		o.kind = "a view"
+		o.fail("view", "must be period, peer, timeseries, breakdown, histogram, rollup or top")
 	default:
 		clear(o.members) // they are the upstream's to judge, and go to it with the view
 		return draftView{kind: UnknownView, name: string(v.kind), raw: raw}
@@ -71,7 +78,7 @@ func (d *decoder) view(raw jsontext.Value, policy Policy) draftView {
 	return v
 }
 
-func decodeTop(view object) Top {
+func decodeTop(view *object) Top {
 	count := required[uint64](view, "count", "a whole number")
 	top := Top{Count: int(min(count, MaxEntities+1))}
 	order := optional[string](view, "order", "a string")
@@ -85,7 +92,7 @@ func decodeTop(view object) Top {
 	return top
 }
 
-func decodeBucket(view object) Bucket {
+func decodeBucket(view *object) Bucket {
 	bucket := optional[Bucket](view, "bucket", "a string")
 	if bucket == nil {
 		return Day
@@ -96,7 +103,7 @@ func decodeBucket(view object) Bucket {
 	return *bucket
 }
 
-func (d *decoder) groupLimit(view object) *draftLimit {
+func (d *decoder) groupLimit(view *object) *draftLimit {
 	raw := optional[jsontext.Value](view, "group_limit", "an object")
 	if raw == nil {
 		return nil
@@ -109,7 +116,7 @@ func (d *decoder) groupLimit(view object) *draftLimit {
 	}
 }
 
-func (d *decoder) page(view object) *draftPage {
+func (d *decoder) page(view *object) *draftPage {
 	raw := optional[jsontext.Value](view, "page", "an object")
 	if raw == nil {
 		return nil

@@ -49,13 +49,13 @@ func (p Period) Span() Span {
 	return Span{From: first.Format(time.DateOnly), To: last.Format(time.DateOnly)}
 }
 
-// parse returns the period that s spells. Its error is a *Violation.
-func (s Span) parse() (Period, error) {
-	start, startIsInstant, err := parseDateOrInstant("period.from", s.From)
+// parse returns the period that s spells in some field of a request. Its error is a *Violation.
+func (s Span) parse(field string) (Period, error) {
+	start, startIsInstant, err := parseDateOrInstant(field+".from", s.From)
 	if err != nil {
 		return Period{}, err
 	}
-	end, endIsInstant, err := parseDateOrInstant("period.to", s.To)
+	end, endIsInstant, err := parseDateOrInstant(field+".to", s.To)
 	if err != nil {
 		return Period{}, err
 	}
@@ -63,10 +63,10 @@ func (s Span) parse() (Period, error) {
 		end = end.Add(day) // the last date is included
 	}
 	if !end.After(start) {
-		return Period{}, Invalid("period", "the period ends before it starts")
+		return Period{}, Invalid(field, "the period ends before it starts")
 	}
 	if end.Sub(start) > maxDays*day {
-		return Period{}, Invalid("period", "the period is longer than %d days", maxDays)
+		return Period{}, Invalid(field, "the period is longer than %d days", maxDays)
 	}
 	return Period{Start: start, End: end, Instants: startIsInstant || endIsInstant}, nil
 }

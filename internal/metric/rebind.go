@@ -7,7 +7,7 @@ func (c *Catalog) Rebind(old *View, policy Policy) (*View, bool) {
 	if m == nil {
 		return nil, false
 	}
-	draft := draftView{kind: old.Kind, bucket: old.Bucket, dimensions: old.Dimensions, cohortKey: old.Relay.CohortKey}
+	draft := draftView{kind: old.Kind, bucket: old.Bucket, dimensions: old.Dimensions, cohortKey: old.Relay.CohortKey, withParts: old.WithParts}
 	if old.Limit != nil {
 		if c.Metrics[old.Limit.RankBy.Key] == nil {
 			return nil, false

@@ -23,11 +23,12 @@ const (
 type Request struct {
 	Tenant     string
 	EntityType EntityType
-	// IDs keeps the caller's order. A tenant request has the tenant's id.
+	// IDs keeps the caller's order. A tenant request has the tenant's id, and one for everyone has none.
 	IDs    []string
 	Period Period
-	// CompareTo is a second window. It is zero if there is none.
+	// A second window is CompareTo if an upstream is to compute it, and otherwise Compared. Both may be zero.
 	CompareTo Span
+	Compared  *Period
 	Metrics   []Selection
 }
 
@@ -46,6 +47,9 @@ type Filter struct {
 	Dimension string   `json:"dimension"`
 	Values    []string `json:"values"`
 }
+
+// ForEveryone reports whether the request is about all people of its tenant.
+func (r *Request) ForEveryone() bool { return r.EntityType == Person && len(r.IDs) == 0 }
 
 // Views returns the views of all metrics, in order.
 func (r *Request) Views() []*View {

@@ -36,7 +36,7 @@ func TestSpellingsOfOneRequest(t *testing.T) {
 		{"2026-09-01", "2026-9-1"},
 		{`"git.commits"`, `" git.commits\t"`},
 		{`"project","values":["a","b"]`, `" PROJECT","values":["b ","a","b"]`},
-		{`{"view":"peer"}`, `{"view":"peer","cohort_key":"Team","bucket":"year"}`},
+		{`{"view":"peer"}`, `{"view":"peer","cohort_key":"Team","bucket":null}`},
 		{`"count":2`, `"count":2,"rank_by_metric":"GIT.commits"`},
 	} {
 		got, err := validate(catalog, strings.Replace(testRequest, c[0], c[1], 1))
@@ -57,9 +57,15 @@ func TestRefusals(t *testing.T) {
 		{testRequest, testRequest + "{}", "malformed"},
 		{`{"entity"`, `{"x":` + strings.Repeat("[", 64) + strings.Repeat("]", 64) + `,"entity"`, "malformed"},
 		{testRequest, "[]", "shape"},
-		{`"period"`, `"Period"`, "shape"},
+		{`"period"`, `"Period"`, "Period"},
+		{`"filters"`, `"filter"`, "metrics.filter"},
+		{`"peer"`, `"peer","bucket":"day"`, "metrics.views.bucket"},
+		{`"ids"`, `"all":true,"ids"`, "entity.all"},
+		{`"ids":["` + testID + `"]`, `"all":true`, "entity.all"},
+		{`"week"`, `"week","include_parts":true`, "metrics.views.include_parts"},
+		{`"period"`, `"compare_to":{"from":"2026-08-01","to":"2026-08-32"},"period"`, "compare_to.to"},
 		{`"period"`, `"metrics":[],"period"`, "shape"},
-		{`"ids"`, `"extra":1,"ids"`, "shape"},
+		{`"ids"`, `"extra":1,"ids"`, "entity.extra"},
 		{`["a","b"]`, `["a",null]`, "shape"},
 		{`"count":2`, `"count":-1`, "shape"},
 		{`,"include_remainder":true`, ``, "shape"},
@@ -109,8 +115,11 @@ func TestUnknownMembersAreNoticedAtEveryLevel(t *testing.T) {
 		if member != "" {
 			body = strings.Replace(body, member, `"new":1,`+member, 1)
 		}
-		if draft, err := Decode([]byte(body), Policy{}); err != nil || (draft.Unknown == "new") != (member != "") {
+		if draft, err := Decode([]byte(body), Policy{Relayed: true}); err != nil || (draft.Unknown == "new") != (member != "") {
 			t.Errorf("beside %s: %v, %+v", member, err, draft)
+		}
+		if _, err := Decode([]byte(body), Policy{}); strings.Contains(fmt.Sprint(err), `no member "new"`) != (member != "") {
+			t.Errorf("beside %s, without an upstream: %v", member, err)
 		}
 	}
 }
@@ -123,7 +132,7 @@ func FuzzDecode(f *testing.F) {
 	catalog := mustParse(f, testCatalog)
 	f.Fuzz(func(t *testing.T, body string) {
 		request, err := validate(catalog, body)
-		if draft, _ := Decode([]byte(body), Policy{}); err != nil || draft.Extended { // those never go to an upstream narrowed
+		if draft, _ := Decode([]byte(body), Policy{}); err != nil || draft.Extended || request.Compared != nil { // those never go to an upstream narrowed
 			return
 		}
 		again := request.Body()

@@ -5,16 +5,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/google/uuid"
 )
 
 // Policy holds the deployment's settings that decide what a request means.
 type Policy struct {
 	TenantMetrics bool
 	TenantPeers   bool
-	// Relayed says that there is an upstream, which may know what our own SQL
-	// does not: compare_to, rollups, pooled histograms, and views of any other name.
+	// Relayed says that there is an upstream. Second windows, pooled views and all that we do not know are then left to it.
 	Relayed bool
 	// Extensions says that our own SQL may answer beside that upstream.
 	Extensions bool
@@ -29,23 +26,22 @@ func (d *Draft) Validate(catalog *Catalog, tenant string) (*Request, error) {
 	if len(d.metrics) == 0 || len(d.metrics) > MaxMetrics {
 		return nil, Invalid("metrics", "a request takes 1 to %d metrics", MaxMetrics)
 	}
-	ids, err := d.entities(tenant)
+	ids, err := d.entities(catalog, tenant)
 	if err != nil {
 		return nil, err
 	}
-	period, err := d.period.parse()
+	period, err := d.period.parse("period")
 	if err != nil {
 		return nil, err
 	}
-	compareTo, err := d.secondWindow()
-	if err != nil {
+	r := &Request{Tenant: tenant, EntityType: d.entityType, IDs: ids, Period: period}
+	if err := d.setSecondWindow(r); err != nil {
 		return nil, err
 	}
 	metrics, err := d.lookUp(catalog)
 	if err != nil {
 		return nil, err
 	}
-	r := &Request{Tenant: tenant, EntityType: d.entityType, IDs: ids, Period: period, CompareTo: compareTo}
 	for i, m := range metrics {
 		selection, err := d.selection(r, m, d.metrics[i], catalog)
 		if err != nil {
@@ -61,53 +57,24 @@ func (d *Draft) Validate(catalog *Catalog, tenant string) (*Request, error) {
 	return r, nil
 }
 
-// ParseID returns the canonical spelling of a UUID that is not nil.
-func ParseID(text string) (string, bool) {
-	text = strings.TrimSpace(text)
-	id, err := uuid.Parse(text)
-	// Parse takes any two characters for the braces; Validate does not.
-	return id.String(), err == nil && id != uuid.Nil && uuid.Validate(text) == nil
-}
-
-func (d *Draft) entities(tenant string) ([]string, error) {
-	if d.entityType == Tenant {
-		for _, m := range d.metrics {
-			if slices.ContainsFunc(m.views, func(v draftView) bool { return v.kind == PeerView }) {
-				return nil, Invalid("metrics.views", "a tenant has no peer view")
-			}
-		}
-		return []string{tenant}, nil
-	}
-	if d.entityType != Person {
-		return nil, Invalid("entity.type", "the entity type must be person or tenant")
-	}
-	var ids []string
-	seen := make(map[string]bool, len(d.ids))
-	for i, text := range d.ids {
-		id, ok := ParseID(text)
-		if !ok && strings.TrimSpace(text) != "" {
-			return nil, Invalid("entity.ids", "the id at index %d is not a person's UUID", i)
-		}
-		if ok && !seen[id] {
-			seen[id] = true
-			ids = append(ids, id)
-		}
-	}
-	if len(ids) == 0 || len(d.ids) > MaxEntities {
-		return nil, Invalid("entity.ids", "a request takes 1 to %d ids", MaxEntities)
-	}
-	return ids, nil
-}
-
-func (d *Draft) secondWindow() (Span, error) {
+func (d *Draft) setSecondWindow(r *Request) error {
 	if d.compareTo == nil {
-		return Span{}, nil
+		return nil
 	}
-	window, err := d.compareTo.parse()
-	if err != nil || window.Instants {
-		return Span{}, Invalid("compare_to", "not a window of 1 to %d days, from one date to another", maxDays)
+	window, err := d.compareTo.parse("compare_to")
+	switch {
+	case err != nil:
+		return err
+	case d.policy.Relayed && window.Instants:
+		return Invalid("compare_to", "it must go from one date to another")
+	case d.policy.Relayed:
+		r.CompareTo = window.Span()
+	case d.hasView(func(v draftView) bool { return v.kind == BreakdownView && v.page != nil }):
+		return Invalid("compare_to", "a breakdown with pages cannot be compared; ask for each window by itself")
+	default:
+		r.Compared = &window
 	}
-	return window.Span(), nil
+	return nil
 }
 
 var rankingKeyForm = regexp.MustCompile(`^[a-z][a-z0-9_]*\.[a-z][a-z0-9_]*$`)
@@ -159,7 +126,7 @@ func (d *Draft) lookUp(catalog *Catalog) ([]*Metric, error) {
 // selection checks one metric of r, which is nil if it is foreign.
 func (d *Draft) selection(r *Request, m *Metric, draft draftMetric, catalog *Catalog) (Selection, error) {
 	common := View{Tenant: r.Tenant, Metric: m, Period: r.Period}
-	common.Relay = Relay{EntityType: r.EntityType, CompareTo: r.CompareTo}
+	common.Relay = Relay{EntityType: r.EntityType, CompareTo: r.CompareTo, NoUpstream: !d.policy.Relayed}
 	if m == nil {
 		common.Kind = ForeignMetric
 		common.Metric = &Metric{Key: strings.TrimSpace(draft.key)}

@@ -20,7 +20,8 @@ func (v *View) fill(d draftView, catalog *Catalog, policy Policy) error {
 	case PeerView:
 		return v.fillCohort(d.cohortKey, policy)
 	case BreakdownView, RollupView:
-		if len(v.Dimensions) == 0 {
+		isTotal := v.Kind == RollupView && !policy.Relayed
+		if len(v.Dimensions) == 0 && !isTotal {
 			return Invalid("metrics.views.dimensions", "a %s needs a dimension", v.Kind)
 		}
 	case HistogramView:
@@ -28,6 +29,10 @@ func (v *View) fill(d draftView, catalog *Catalog, policy Policy) error {
 			return Invalid("metrics.views", "metric %s has no histogram, because it is a %s", m.Key, m.Computation.Aggregate)
 		}
 	}
+	if d.withParts && m.Computation.Aggregate != Ratio {
+		return Invalid("metrics.views.include_parts", "metric %s has no numerator and denominator, because it is no ratio", m.Key)
+	}
+	v.WithParts = d.withParts
 	if d.limit != nil {
 		return v.fillLimit(*d.limit, catalog)
 	}

@@ -59,12 +59,15 @@ type View struct {
 	Quantiles []float64
 	Top       Top
 	Page      *Page
+	WithParts bool // each point of a ratio has its numerator and denominator too
 
 	Relay Relay
 }
 
 // Relay is the part of a view that we pass on to an upstream, and that our own SQL does not read.
 type Relay struct {
+	// NoUpstream says that there is none, so that our own SQL computes pooled views too.
+	NoUpstream bool
 	EntityType EntityType
 	CompareTo  Span
 	// CohortKey is the one that the caller named, for a metric whose own we do not know.
@@ -115,13 +118,14 @@ func (v *View) Opaque() bool { return v.Kind == UnknownView || v.Kind == Foreign
 func (v *View) NeedsUpstream() bool {
 	undefined := slices.ContainsFunc(v.Metrics(), func(m *Metric) bool { return !m.Defined() })
 	compares := v.Relay.CompareTo != Span{}
-	return undefined || compares || v.Opaque() || v.Pooled() || v.Kind == AbsenceView
+	upstreamPools := v.Pooled() && !v.Relay.NoUpstream
+	return undefined || compares || upstreamPools || v.Opaque() || v.Kind == AbsenceView
 }
 
 // NeedsOwnSQL reports whether the view uses something that we have and Insight does not.
 func (v *View) NeedsOwnSQL() bool {
 	ownComputation := slices.ContainsFunc(v.Metrics(), func(m *Metric) bool { return m.Computation.Extended() })
-	ownView := v.Kind == TopView || v.Quantiles != nil || v.Page != nil
+	ownView := v.Kind == TopView || v.Quantiles != nil || v.Page != nil || v.WithParts
 	ownTime := v.Period.Instants || v.Bucket.Fine() || v.Auto
 	return ownComputation || ownView || ownTime
 }
@@ -136,7 +140,7 @@ func (v *View) Subject() string {
 
 // As returns a view of the same metric, windows and filters, of a kind that takes no arguments.
 func (v *View) As(kind Kind) *View {
-	relay := Relay{EntityType: v.Relay.EntityType, CompareTo: v.Relay.CompareTo}
+	relay := Relay{EntityType: v.Relay.EntityType, CompareTo: v.Relay.CompareTo, NoUpstream: v.Relay.NoUpstream}
 	return &View{Kind: kind, Tenant: v.Tenant, Metric: v.Metric, Period: v.Period, Filters: v.Filters, Relay: relay}
 }
 

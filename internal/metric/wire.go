@@ -24,6 +24,7 @@ func OpenObject(object []byte) []byte { return slices.Clip(object[:len(object)-1
 type Entity struct {
 	Type EntityType `json:"type"`
 	IDs  []string   `json:"ids,omitempty"`
+	All  bool       `json:"all,omitzero"`
 }
 
 // Entity spells the request's entity.
@@ -31,7 +32,7 @@ func (r *Request) Entity() Entity {
 	if r.EntityType == Tenant {
 		return Entity{Type: Tenant}
 	}
-	return Entity{Type: r.EntityType, IDs: r.IDs}
+	return Entity{Type: r.EntityType, IDs: r.IDs, All: r.ForEveryone()}
 }
 
 // RequestFor returns the request for some views. They must have the same tenant and windows,

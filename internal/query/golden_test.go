@@ -22,7 +22,20 @@ sources:
   - source: {key: review, source_ref: git_rows}
   - source: {key: chat, source_ref: other.chat_rows}
   - source: {key: "it's", observation_sql: "SELECT * FROM raw -- a comment"}
+  - source: {key: wide, source_ref: changes}
+    columns: {entity: email, time: at, tenant: org}
+    measures: [{key: added}, {key: net, value: toInt64(added) - deleted, subject: sha}]
+    dimensions: [repo, {key: language, value: "attrs['language']", label: "upper(attrs['language'])"}]
+cohorts:
+  - {key: team, source_ref: staff, columns: {entity: lower(email), cohort: team}}
 metrics:
+  - {metric_key: wide, source_key: wide, computation: sum, inputs: [{measure_key: net}], peer_cohort_key: team}
+  - {metric_key: wide_rows, source_key: wide, computation: count}
+  - {metric_key: wide_spread, source_key: wide, computation: stddev, inputs: [{measure_key: added}]}
+  - metric_key: wide_ratio
+    source_key: wide
+    computation: !ratio {scale: 1, denominator_aggregation: distinct_count}
+    inputs: [{input_role: numerator, measure_key: added}, {input_role: denominator, measure_key: net}]
   - {metric_key: sum, source_key: git, computation: sum, inputs: [{measure_key: commits}]}
   - {metric_key: lines, source_key: git, computation: sum, inputs: [{measure_key: lines}]}
   - {metric_key: reviews, source_key: review, computation: sum, inputs: [{measure_key: reviews}]}
@@ -154,6 +167,14 @@ func goldenCases() map[string][]*Statement {
 	add("view_breakdown", people, breakdown("sum", by("repo")))
 	add("view_histogram", people, newView(metric.HistogramView, "median"))
 	add("view_top", people, newView(metric.TopView, "sum"))
+
+	add("view_rollup", people, newView(metric.RollupView, "sum", by("repo")))
+	add("view_histogram_pooled", people, newView(metric.HistogramView, "median", by("repo")))
+
+	add("mapped", people, period("wide"), period("wide_rows"), period("wide_spread"), period("wide_ratio"))
+	add("mapped_breakdown", people, breakdown("wide", by("language"), filtered("repo", "a")))
+	add("mapped_peer", people, newView(metric.PeerView, "wide", inCohort))
+	add("mapped_total", everyone, newView(metric.RollupView, "wide"))
 
 	add("computations", people, period("sum"), period("ratio"), period("median"), period("quantile"),
 		period("mean"), period("min"), period("max"), period("distinct"))

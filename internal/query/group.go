@@ -37,14 +37,18 @@ func (s *scan) groupByEntity() []string {
 	view := s.wants[0].View
 	readsSamples := isTimed(view, view.Metric) && !isIncrease(view.Metric)
 	entity := "entity_id"
-	if s.anyTenantCounts() {
+	switch {
+	case view.Pooled():
+		entity = "materialize('')"
+	case view.Metric.Mapped():
+	case s.anyTenantCounts(view.Metric):
 		entity = "materialize(" + s.scalar("String", view.Tenant) + ")"
-	} else if readsSamples && !s.isForEveryone() {
+	case readsSamples && !s.isForEveryone():
 		return s.groupByPosition()
 	}
 	s.groupings.entityKey = s.key(entity)
 	s.groupings.entityID = "toString(" + s.groupings.entityKey + ")"
-	return s.amongEntities(s.ids)
+	return s.amongEntities(view.Metric, s.ids)
 }
 
 // groupByPosition makes the key the id's position in the list of ids, or 0 if
@@ -56,7 +60,7 @@ func (s *scan) groupByPosition() []string {
 	s.groupings.entityKey = s.key(position)
 	s.groupings.entityID = ids + "[" + s.groupings.entityKey + "]"
 	return []string{
-		"indexHint(" + and(s.amongEntities(s.ids)) + ")",
+		"indexHint(" + and(s.amongEntities(s.wants[0].View.Metric, s.ids)) + ")",
 		s.groupings.entityKey + " > 0",
 	}
 }
@@ -86,10 +90,21 @@ func (s *scan) dimensionKeys(want Want) []string {
 	if len(want.View.Dimensions) == 0 {
 		return nil
 	}
-	values, labels := dimensionColumns(want.View.Dimensions)
+	values, labels := columnsOf(want.View.Metric).dimensions(want.View.Dimensions)
+	if takesLatestLabels(want.View) {
+		key := s.key(array(values))
+		latest := s.observe(want.View, want.View.Metric).latestLabels(labels)
+		addOnce(&s.groupings.groups, "arrayConcat("+key+", "+array(latest)+")")
+		return []string{key}
+	}
 	key := s.key(array(append(values, labels...)))
 	addOnce(&s.groupings.groups, key)
 	return []string{key}
+}
+
+// takesLatestLabels reports whether a view groups by values alone, and has to choose among their labels. A ranking does that by itself.
+func takesLatestLabels(view *metric.View) bool {
+	return view.Pooled() && view.Limit == nil && slices.ContainsFunc(view.Dimensions, view.Metric.HasLabels)
 }
 
 func (g *groupings) addSet(set []string) {

@@ -47,6 +47,7 @@ func TestEveryFieldOfAViewChangesItsDigest(t *testing.T) {
 			&metric.GroupLimit{Count: 1, RankBy: sum, Remainder: true},
 		}},
 		"Auto":      {series, []any{false, true}},
+		"WithParts": {*timeseries("ratio", metric.Day), []any{false, true}},
 		"Quantiles": {plain(metric.PeerView), []any{[]float64(nil), []float64{0.5}, []float64{0.5, 0.9}}},
 		"Top": {plain(metric.TopView), []any{
 			metric.Top{Count: 1}, metric.Top{Count: 2}, metric.Top{Count: 1, Lowest: true},

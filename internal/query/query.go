@@ -72,13 +72,14 @@ type Output struct {
 	// Totals and Points are the groupings of the rows that hold a whole series
 	// and one bucket of it. They are equal in a view without buckets.
 	Totals, Points uint64
-	// Values lists the columns: one value, or a histogram's bounds and counts.
+	// Values lists the columns: a histogram's bounds and counts, or else one value. That is followed
+	// by the number of contributors in a rollup, and by the numerator and denominator if those are wanted.
 	Values []int
 	// Rows is the column that counts the group's observations, or -1.
 	Rows int
 }
 
-// noColumn is Output.Rows for a view without dimensions.
+// noColumn is Output.Rows for a view that has no groups.
 const noColumn = -1
 
 // Compile returns statements that together answer wants, as few as it can.

@@ -46,7 +46,7 @@ const (
 
 // rankInPass ranks with window functions over the scan's stages.
 func (s *scan) rankInPass(view *metric.View) ranking {
-	values, labels := dimensionColumns(view.Dimensions)
+	values, labels := columnsOf(view.Metric).dimensions(view.Dimensions)
 	o := s.observe(view, view.Limit.RankBy)
 	valuesKey := s.key(array(values))
 
@@ -68,8 +68,8 @@ func (s *scan) rankInPass(view *metric.View) ranking {
 
 // rankApart ranks by looking each row's group up in a subquery.
 func (s *scan) rankApart(want Want) ranking {
-	values, labels := dimensionColumns(want.View.Dimensions)
-	top := s.alias(s.topGroups(want, values, labels))
+	values, _ := columnsOf(want.View.Metric).dimensions(want.View.Dimensions)
+	top := s.alias(s.topGroups(want))
 	key := s.key("toInt64(indexOf(arrayMap(x -> x[1], " + top + "), " + groupName(values) + "))")
 	return ranking{key: key, rank: key, group: "arrayPopFront(" + top + "[" + key + "])"}
 }
@@ -79,12 +79,13 @@ const topGroupsSQL = `(SELECT groupArray(_group) FROM (SELECT %[1]s AS _group, %
 GROUP BY %[4]s HAVING %[5]s ORDER BY %[6]s DESC, %[4]s LIMIT %[7]d))`
 
 // topGroups is a subquery for the top groups, best first. Each is an array of its name, its values and its labels.
-func (s *scan) topGroups(want Want, values, labels []string) string {
+func (s *scan) topGroups(want Want) string {
 	view := want.View
 	rankBy := view.Limit.RankBy
-	entityConditions := s.amongEntities(slices.Sorted(slices.Values(want.IDs)))
-	rows := s.rows(view, []*metric.Metric{rankBy}, entityConditions)
-	for _, filter := range s.filters(view) {
+	values, labels := columnsOf(rankBy).dimensions(view.Dimensions)
+	entityConditions := s.amongEntities(rankBy, slices.Sorted(slices.Values(want.IDs)))
+	rows := s.rows([]*metric.View{view}, []*metric.Metric{rankBy}, entityConditions)
+	for _, filter := range s.filters(view, columnsOf(rankBy)) {
 		rows += " AND " + filter
 	}
 

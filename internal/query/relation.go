@@ -44,6 +44,7 @@ func (c Compiler) tableSQL(r Relation) string {
 type Read struct {
 	Relation    Relation
 	First, Last time.Time
+	Column      string // that the dates are of. It is empty for metric_date
 }
 
 // Reads lists what a view depends on.
@@ -51,7 +52,7 @@ func (c Compiler) Reads(view *metric.View) []Read {
 	var reads []Read
 	for _, basis := range view.Basis() {
 		if basis.Kind == metric.CohortsView {
-			reads = append(reads, Read{Relation: c.Cohorts()})
+			reads = append(reads, Read{Relation: c.CohortsOf(basis.Metric)})
 			continue
 		}
 		reads = append(reads, c.readOf(basis, basis.Metric))
@@ -63,6 +64,13 @@ func (c Compiler) Reads(view *metric.View) []Read {
 }
 
 func (c Compiler) readOf(view *metric.View, m *metric.Metric) Read {
-	first, last := dates(view, m)
-	return Read{Relation: c.Relation(m.Source), First: first, Last: last}
+	read := Read{Relation: c.Relation(m.Source)}
+	if m.Mapped() {
+		read.Column = metric.ColumnOf(m.Source.Mapping.Time)
+		if read.Column == "" { // any row may have any date
+			return read
+		}
+	}
+	read.First, read.Last = dates(view, m)
+	return read
 }

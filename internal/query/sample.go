@@ -10,6 +10,7 @@ const sampleSQL = `SELECT toString(entity_id), toDate32(max(metric_date)) AS _la
 	`GROUP BY entity_id ORDER BY _last DESC, entity_id LIMIT %d`
 
 // Sample returns a statement for the entities with the latest rows of a metric: each id and its last date.
+// The metric must not be mapped.
 func (c Compiler) Sample(tenant string, m *metric.Metric, count int) *Statement {
 	var b builder
 	where := c.scope(&b, Relation{}, tenant, m.EntityType)

@@ -38,7 +38,11 @@ func (s *scan) statement() *Statement {
 	s.plan()
 	first := s.wants[0].View
 	entityConditions := s.groupByEntity()
-	rows := s.rows(first, s.metrics, entityConditions)
+	views := make([]*metric.View, len(s.wants))
+	for i, want := range s.wants {
+		views[i] = want.View
+	}
+	rows := s.rows(views, s.metrics, entityConditions)
 
 	keys := make([]viewKeys, len(s.wants))
 	for i, want := range s.wants {
@@ -87,14 +91,19 @@ func (s *scan) selectValues(out *Output, view *metric.View) {
 		columns = o.histogram(&s.builder)
 	case metric.PeriodView:
 		columns = []string{o.value(wholePeriod)}
+	case metric.RollupView:
+		columns = []string{o.value(perGroup), o.contributors()}
 	default:
 		columns = []string{o.value(perGroup)}
+	}
+	if view.WithParts {
+		columns = append(columns, o.sum(view.Metric.Measures[0]), o.denominator())
 	}
 	for _, column := range columns {
 		index := addOnce(&s.columns, column)
 		out.Values = append(out.Values, index)
 	}
-	if len(view.Dimensions) > 0 {
+	if len(view.Dimensions) > 0 || view.Pooled() {
 		out.Rows = addOnce(&s.columns, "toFloat64("+o.count()+")")
 	}
 }
@@ -103,7 +112,7 @@ func (s *scan) selectValues(out *Output, view *metric.View) {
 func (s *scan) observe(view *metric.View, m *metric.Metric) observations {
 	o := observations{
 		metric:      m,
-		conditions:  s.filters(view),
+		conditions:  s.filters(view, columnsOf(m)),
 		onlyMeasure: s.readsOnlyMeasure(m.Measures[0]),
 		stages:      s.stages,
 	}

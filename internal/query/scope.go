@@ -21,6 +21,7 @@ type Proof struct {
 	Marks    uint64
 	// First and Last, if set, leave out the parts that are known to hold only other dates.
 	First, Last time.Time
+	Timed       bool // the parts are bounded by times, and not by dates
 }
 
 // These throw inside their subquery, which runs even if the statement then reads no row.
@@ -29,6 +30,8 @@ const (
 	samePartsSQL = `(SELECT throwIf(sum(` + quote.PartMark + `) != %[4]d, '` + Moved + `') ` +
 		`FROM system.parts WHERE active AND database = %[1]s AND table = %[2]s%[3]s) = 0`
 	partDatesSQL = ` AND (toUInt16(max_date) = 0 OR toUInt16(max_date) >= %d AND toUInt16(min_date) <= %d)`
+	partTimesSQL = ` AND (toUInt32(max_time) < 86400 OR min_time > max_time OR ` +
+		`intDiv(toUInt32(max_time), 86400) >= %d AND intDiv(toUInt32(min_time), 86400) <= %d)`
 )
 
 // usualConditions is room for the conditions of a WHERE clause, so that their list seldom has to grow.
@@ -41,14 +44,17 @@ func (c Compiler) scope(b *builder, relation Relation, tenant string, entityType
 		where = append(where, "tenant_id = "+b.scalar("String", tenant))
 	}
 	where = append(where, equals("entity_type", string(entityType)))
+	return append(where, c.checksOf(b, relation)...)
+}
 
-	// One check of a relation in a statement is enough.
+// checksOf returns the conditions for Compiler.Expect. One check of a relation in a statement is enough.
+func (c Compiler) checksOf(b *builder, relation Relation) []string {
 	expected := c.Expect[relation]
-	if len(expected) > 0 && !slices.Contains(b.checked, relation) {
-		b.checked = append(b.checked, relation)
-		where = append(where, checks(expected)...)
+	if len(expected) == 0 || slices.Contains(b.checked, relation) {
+		return nil
 	}
-	return where
+	b.checked = append(b.checked, relation)
+	return checks(expected)
 }
 
 // checks returns conditions that fail the statement unless each relation is as expected.
@@ -71,7 +77,11 @@ func (p Proof) sql(relation Relation) string {
 	case p.HasParts && p.Last.IsZero():
 		return fmt.Sprintf(samePartsSQL, database, name, "", p.Marks)
 	case p.HasParts:
-		dates := fmt.Sprintf(partDatesSQL, p.First.Unix()/secondsPerDay, p.Last.Unix()/secondsPerDay)
+		within := partDatesSQL
+		if p.Timed {
+			within = partTimesSQL
+		}
+		dates := fmt.Sprintf(within, p.First.Unix()/secondsPerDay, p.Last.Unix()/secondsPerDay)
 		return fmt.Sprintf(samePartsSQL, database, name, dates, p.Marks)
 	case p.UUID != "":
 		return fmt.Sprintf(sameUUIDSQL, database, name, quote.Text(p.UUID))

@@ -28,21 +28,26 @@ func findScan(scans []*scan, want Want) *scan {
 	return nil
 }
 
-// canShare reports whether want reads the same kind of rows as the scan. A page always has a scan of its own.
+// canShare reports whether want reads the same kind of rows as the scan, and can be grouped beside its views.
 func (s *scan) canShare(want Want) bool {
 	first := s.wants[0]
-	if first.View.Page != nil || want.View.Page != nil {
+	if needsOwnScan(first.View) || needsOwnScan(want.View) {
 		return false
 	}
-	if first.isForEveryone() != want.isForEveryone() {
+	if first.isForEveryone() != want.isForEveryone() || first.View.Pooled() != want.View.Pooled() {
+		return false
+	}
+	if want.View.Pooled() && !slices.Equal(first.IDs, want.IDs) { // any further entity would be pooled too
 		return false
 	}
 	return s.sameRows(first.View, want.View, want.View.Metric)
 }
 
+func needsOwnScan(view *metric.View) bool { return view.Page != nil || takesLatestLabels(view) }
+
 func (s *scan) hasRoomFor(view *metric.View) bool {
 	shapeFits := len(s.shapes) < maxScanShapes || slices.Contains(s.shapes, shape(view))
-	filtersFit := s.filterBytes+filterBytes(view.Filters...) <= maxScanFilterBytes
+	filtersFit := s.filterBytes+filterBytes(view.Filters) <= maxScanFilterBytes
 	return shapeFits && filtersFit && s.weight+weight(view) <= maxScanWeight
 }
 
@@ -64,7 +69,7 @@ func weight(view *metric.View) int {
 func (s *scan) add(index int, want Want) {
 	s.wants = append(s.wants, want)
 	s.outputs = append(s.outputs, Output{Want: index, Rows: noColumn})
-	s.filterBytes += filterBytes(want.View.Filters...)
+	s.filterBytes += filterBytes(want.View.Filters)
 	s.weight += weight(want.View)
 	addOnce(&s.shapes, shape(want.View))
 }
@@ -96,11 +101,11 @@ func (c Compiler) sameRows(first, view *metric.View, m *metric.Metric) bool {
 // Only an increase needs any.
 func samePreparation(a, b *metric.Metric) bool {
 	if isIncrease(a) || isIncrease(b) {
-		return a.Computation == b.Computation
+		return a.Computation == b.Computation && (!a.Mapped() || slices.Equal(a.Measures, b.Measures))
 	}
 	return true
 }
 
 func (c Compiler) sameRelation(a, b *metric.Source) bool {
-	return a == b || c.sourceSQL(a) == c.sourceSQL(b)
+	return a == b || a.Mapping == nil && b.Mapping == nil && c.sourceSQL(a) == c.sourceSQL(b)
 }

@@ -35,16 +35,15 @@ func dates(view *metric.View, m *metric.Metric) (first, last time.Time) {
 // DateCheck is the function that fails a statement if metric_date is no date or time. A number could stand for anything.
 const DateCheck = "toQuarter"
 
-const datedCheckSQL = "NOT ignore(" + DateCheck + "(metric_date))"
+const dateColumn = "metric_date"
 
-// A row's date, whether the column holds a date or a time. daySQL is for rows that have passed datedBetween.
-const (
-	nullableDaySQL = "toDate32(metric_date)"
-	daySQL         = "assumeNotNull(" + nullableDaySQL + ")"
-)
+func datedCheck(column string) string { return "NOT ignore(" + DateCheck + "(" + column + "))" }
 
-func (b *builder) datedBetween(first, last time.Time) string {
-	return nullableDaySQL + " BETWEEN " + b.date(first) + " AND " + b.date(last)
+// daySQL is the date of a row that has passed datedBetween, whether its column holds a date or a time.
+const daySQL = "assumeNotNull(toDate32(" + dateColumn + "))"
+
+func (b *builder) datedBetween(column string, first, last time.Time) string {
+	return "toDate32(" + column + ") BETWEEN " + b.date(first) + " AND " + b.date(last)
 }
 
 // observedSince passes the rows from start to the period's end. It also passes
@@ -52,7 +51,8 @@ func (b *builder) datedBetween(first, last time.Time) string {
 func (b *builder) observedSince(start time.Time, period metric.Period) string {
 	from := b.instant(start)
 	until := b.instant(period.End)
-	datedInPeriod := b.datedBetween(period.Dates())
+	first, last := period.Dates()
+	datedInPeriod := b.datedBetween(dateColumn, first, last)
 	return "ifNull(observed_at >= " + from + " AND observed_at < " + until + ", " + datedInPeriod + ")"
 }
 

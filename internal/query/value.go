@@ -17,9 +17,6 @@ type observations struct {
 	window string  // if set, aggregates run over this window
 }
 
-// valueSQL is a row's value. It is nullable so that an aggregate of no rows is NULL and not zero.
-const valueSQL = "toNullable(toFloat64(value))"
-
 // call spells a call of an aggregate function on the scan's rows.
 func (o observations) call(function, parameters, arguments string) string {
 	if o.stages == nil {
@@ -35,7 +32,7 @@ func (o observations) call(function, parameters, arguments string) string {
 // where is the condition that passes the rows of some of the metric's measures.
 func (o observations) where(measures []string, more ...string) string {
 	conditions := make([]string, 0, usualConditions)
-	if o.onlyMeasure {
+	if o.onlyMeasure || o.metric.Mapped() {
 		conditions = append(conditions, "1")
 	} else {
 		conditions = append(conditions, oneOf("measure_key", measures))
@@ -50,7 +47,32 @@ func (o observations) count() string { return o.call("countIf", "", o.where(o.me
 
 // aggregate applies a function to the values of one measure. No values give NULL.
 func (o observations) aggregate(function, parameters, measure string) string {
-	return o.call(function+"If", parameters, valueSQL+", "+o.where([]string{measure}))
+	return o.call(function+"If", parameters, columnsOf(o.metric).float(measure)+", "+o.where([]string{measure}))
+}
+
+// sum adds a mapped column up in its own type, so that decimals stay exact.
+func (o observations) sum(measure string) string {
+	c := columnsOf(o.metric)
+	if !c.mapped() {
+		return o.aggregate("sum", "", measure)
+	}
+	return "toFloat64(" + o.call("sumIf", "", "toNullable("+c.value(measure)+"), "+o.where(nil)) + ")"
+}
+
+// denominator is that of a ratio.
+func (o observations) denominator() string {
+	measure := o.metric.Measures[1]
+	if !o.metric.Computation.PerSubject {
+		return o.sum(measure)
+	}
+	subject := columnsOf(o.metric).subject(measure)
+	where := o.where([]string{measure}, "isNotNull("+subject+")")
+	return "nullIf(toFloat64(" + o.call("uniqExactIf", "", "(entity_id, "+subject+"), "+where) + "), 0)"
+}
+
+// contributors is the number of entities that have a row.
+func (o observations) contributors() string {
+	return "toFloat64(" + o.call("uniqExactIf", "", "entity_id, "+o.where(o.metric.Measures)) + ")"
 }
 
 // grain says what a value covers. Only a distinct count depends on it.
@@ -71,11 +93,15 @@ func (o observations) rawValue(g grain) string {
 	measure := o.metric.Measures[0]
 	switch computation.Aggregate {
 	case metric.Sum:
-		return o.aggregate("sum", "", measure)
+		return o.sum(measure)
+	case metric.Count:
+		return "nullIf(toFloat64(" + o.count() + "), 0)"
 	case metric.Ratio:
-		numerator := o.aggregate("sum", "", measure)
-		denominator := o.aggregate("sum", "", o.metric.Measures[1])
-		return number(*computation.Scale) + " * " + numerator + " / nullIf(" + denominator + ", 0)"
+		return number(*computation.Scale) + " * " + o.sum(measure) + " / nullIf(" + o.denominator() + ", 0)"
+	case metric.Percentile:
+		return o.aggregate("quantileExact", "("+number(*computation.Q)+")", measure)
+	case metric.Deviation:
+		return "if(" + o.aggregate("count", "", measure) + " > 1, " + o.aggregate("stddevSampStable", "", measure) + ", NULL)"
 	case metric.Median:
 		return o.aggregate("quantileExact", "(0.5)", measure)
 	case metric.Quantile:
@@ -97,7 +123,8 @@ func (o observations) rawValue(g grain) string {
 
 // distinctCount counts subjects. Rows that have none give NULL for a whole period, and zero for a group.
 func (o observations) distinctCount(g grain) string {
-	subjects := "toFloat64(" + o.call("uniqExactIf", "", "subject_key, "+o.where(o.metric.Measures)) + ")"
+	subject := columnsOf(o.metric).subject(o.metric.Measures[0])
+	subjects := "toFloat64(" + o.call("uniqExactIf", "", subject+", "+o.where(o.metric.Measures)) + ")"
 	if g == wholePeriod {
 		return "nullIf(" + subjects + ", 0)"
 	}
@@ -111,8 +138,9 @@ const binsSQL = `arrayMap(_all -> arrayMap(x -> if(arrayMax(_all) = arrayMin(_al
 
 // histogram returns the columns for the lowest value, the highest, and the count of each bin.
 func (o observations) histogram(b *builder) []string {
-	event := "assumeNotNull(" + transformed(o.metric.Transform, "toFloat64(value)") + ")"
-	usable := o.where(o.metric.Measures, "isNotNull(value)", "isFinite("+event+")")
+	value := columnsOf(o.metric).value(o.metric.Measures[0])
+	event := "assumeNotNull(" + transformed(o.metric.Transform, "toFloat64("+value+")") + ")"
+	usable := o.where(o.metric.Measures, "isNotNull("+value+")", "isFinite("+event+")")
 	events := b.alias(o.call("groupArrayIf", "", event+", "+usable))
 	lowest := "arrayMin(" + events + ")"
 	highest := "arrayMax(" + events + ")"

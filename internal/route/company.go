@@ -39,7 +39,7 @@ func (r *routes) hasSubjects(view *metric.View) bool {
 	case metric.DistinctCount, "":
 		return true
 	case metric.Ratio:
-		return !view.Metric.Defined() || r.countsSubjectsOf(view.Metric)
+		return !view.Metric.Defined() || view.Metric.Computation.PerSubject || r.countsSubjectsOf(view.Metric)
 	default:
 		return false
 	}

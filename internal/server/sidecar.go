@@ -44,7 +44,7 @@ func (s *Stack) newSidecar() *sidecar {
 		OwnSQL: !c.UpstreamComputes(), Settings: fmt.Sprintf("%t %s %q ", c.TenantScope, c.Peers, s.ClickHouse.Database()),
 		Offline: s.offline, Signals: s.Cache.Signals(), Log: s.log, Registry: s.registry,
 	})
-	tenants, _ := maintainedTenants(c) // newMaintainer reports a bad one
+	tenants, _ := s.maintainedTenants() // newMaintainer reports a bad one
 	return &sidecar{
 		proxy: s.proxy(), client: s.Upstream, definitions: definitions, knowledge: knowledge, learner: learner, router: router,
 		primer: route.NewPrimer(router, tenants),

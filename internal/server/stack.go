@@ -191,6 +191,14 @@ func (s *Stack) Policy() metric.Policy {
 	return metric.Policy{TenantMetrics: s.config.TenantMetrics, TenantPeers: s.config.Peers == "tenant"}
 }
 
+// ParseTenant is auth.Tenants. It may be called after OpenCatalog, even if that has failed.
+func (s *Stack) ParseTenant(text string) (string, bool) {
+	if s.Upstream != nil {
+		return metric.ParseID(text)
+	}
+	return s.Catalog.Current().ParseTenant(text)
+}
+
 // Relations lists those that the catalog's metrics read.
 func (s *Stack) Relations() []epoch.Relation {
 	return s.Warehouse.Relations(s.Catalog.Current(), s.Policy())

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -59,7 +60,7 @@ func (s *Stack) startAnswering(hangUps <-chan os.Signal) (started, error) {
 	o := api.Options{
 		Engine: s.Engine, Holds: api.NoHolds{},
 		Listing:     func() metric.Listing { return s.Catalog.Current().Listing(s.Policy()) },
-		MaxRequests: c.MaxRequests, MaxWaiting: c.MaxWaiting, ReadTimeout: c.ReadTimeout,
+		MaxRequests: c.MaxRequests, MaxWaiting: c.MaxWaiting, ReadTimeout: c.ReadTimeout, PageOrigins: c.CORSOrigin,
 		Memory: s.work, SlowRequest: c.SlowRequest, Traffic: s.traffic, Log: s.log, Registry: s.registry,
 	}
 	s.registry.MustRegister(s.traffic)
@@ -107,9 +108,9 @@ func (s *Stack) addAuth(o *api.Options) error {
 	if err != nil {
 		return config.Outside(err)
 	}
-	o.Auth = auth.Gateway{}
+	o.Auth = auth.Gateway{Tenants: s.ParseTenant}
 	if c.Auth == "jwt" {
-		o.Auth = auth.NewJWT(client, c.JWTIssuer, c.JWTAudience, c.JWTAlgorithms)
+		o.Auth = auth.NewJWT(client, c.JWTIssuer, c.JWTAudience, c.JWTAlgorithms, s.ParseTenant)
 	}
 	o.Visibility = auth.Everyone{}
 	if c.ChecksVisibility() {
@@ -125,7 +126,7 @@ func (s *Stack) newMaintainer() (*warm.Maintainer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--maintain-zone: %w", err)
 	}
-	tenants, err := maintainedTenants(c)
+	tenants, err := s.maintainedTenants()
 	if err != nil || !c.Caching() || s.budget.Entry == 0 {
 		return nil, err
 	}
@@ -141,10 +142,16 @@ func (s *Stack) newMaintainer() (*warm.Maintainer, error) {
 	}), nil
 }
 
-func maintainedTenants(c *config.Config) ([]string, error) {
+func (s *Stack) maintainedTenants() ([]string, error) {
+	if len(s.config.Maintain) > 0 && len(s.config.MaintainTenant) == 0 {
+		if tenant, needsNone := s.ParseTenant(""); needsNone {
+			return []string{tenant}, nil
+		}
+		return nil, errors.New("--maintain and --maintain-tenant need each other, unless no table has tenants")
+	}
 	var tenants []string
-	for _, text := range c.MaintainTenant {
-		tenant, ok := metric.ParseID(text)
+	for _, text := range s.config.MaintainTenant {
+		tenant, ok := s.ParseTenant(text)
 		if !ok {
 			return nil, fmt.Errorf("--maintain-tenant: %q is not a UUID", text)
 		}

@@ -67,13 +67,18 @@ func NewBuilder(view *metric.View, maxRows, maxBytes int) *Builder {
 	return &Builder{view: view, width: width(view), maxRows: maxRows, maxBytes: maxBytes, byName: map[string]int{}}
 }
 
-// width is how many floats a series holds: a total and its points, or a
-// histogram's two bounds and its counts.
+// width is how many floats a series holds.
 func width(view *metric.View) int {
-	if view.Kind == metric.HistogramView {
+	switch {
+	case view.Kind == metric.HistogramView: // its two bounds and its counts
 		return 2 + metric.HistogramBins
+	case view.Kind == metric.RollupView: // its value and the number of contributors
+		return 2
+	case view.WithParts: // the total and each point have a value, a numerator and a denominator
+		return 3 * view.SeriesRows()
+	default:
+		return view.SeriesRows()
 	}
-	return view.SeriesRows()
 }
 
 // Series returns the floats of a series for the caller to set; they start as

@@ -7,11 +7,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// openRow starts an entity's object. An id is a UUID, so it needs no escaping.
+// openRow starts an entity's object.
 func openRow(b []byte, id string) []byte {
-	b = append(b, `{"entity_id":"`...)
-	b = append(b, id...)
-	return append(b, '"')
+	return appendString(append(b, `{"entity_id":`...), id)
 }
 
 // startItem adds the comma before an array's item, unless the array has just opened.

@@ -9,7 +9,7 @@ import (
 // Readout is a view to read for some entities out of the tables of its basis.
 type Readout struct {
 	View *metric.View
-	IDs  []string
+	IDs  []string // nil for everyone, in a top view or a rollup
 	// Basis has a table for each view of View.Basis, in the same order.
 	Basis []Table
 	// Pools remembers the sorted values of large peer pools between readouts of
@@ -26,6 +26,9 @@ const (
 // JSON returns a row for each id if the view is per entity, nil for an entity
 // that has none, and otherwise the whole view. Its error is a *metric.Violation.
 func (r Readout) JSON() ([][]byte, error) {
+	if r.View.Pooled() {
+		return [][]byte{r.pooled()}, nil
+	}
 	switch r.View.Kind {
 	case metric.PeriodView:
 		return eachEntity(r.IDs, r.appendPeriodRow), nil

@@ -84,35 +84,49 @@ func (w *seriesWriter) appendEntity(b []byte, id string, payload cursor) []byte 
 func (w *seriesWriter) appendSeries(b []byte, id string, payload *cursor) []byte {
 	w.rows += 1 + len(w.pointOpenings)
 
-	isRanked := w.view.Limit != nil
-	var rank int
-	if isRanked {
-		rank = payload.uint()
-	}
-	isRemainder := isRanked && rank == remainderRank
-
-	b = startItem(b)
-	b = openRow(b, id)
-	b = append(b, `,"dimensions":[`...)
-	if !isRemainder {
-		b = w.appendDimensions(b, payload)
-	}
-	b = append(b, ']')
-
+	b = append(openRow(startItem(b), id), ',')
+	b, rank := w.appendGroup(b, payload)
 	if w.view.Kind == metric.BreakdownView {
 		b = appendMember(b, "value", payload.float())
 		return append(b, '}')
 	}
 	b = appendMember(b, "total", payload.float())
-	switch {
-	case isRemainder:
-		b = append(b, `,"remainder":true,"label":"Other"`...)
-	case isRanked:
-		b = appendMember(b, "rank", float64(rank))
+	if w.view.WithParts { // as in Insight, only points show theirs
+		payload.take(2 * floatBytes)
 	}
+	b = rank.appendTo(b)
 	b = append(b, `,"points":[`...)
 	b = w.appendPoints(b, payload)
 	return append(b, "]}"...)
+}
+
+// seriesRank is a series' place under a group limit, or one of these.
+type seriesRank int
+
+const unranked seriesRank = -1
+
+func (r seriesRank) appendTo(b []byte) []byte {
+	switch r {
+	case unranked:
+		return b
+	case remainderRank:
+		return append(b, `,"remainder":true,"label":"Other"`...)
+	default:
+		return appendMember(b, "rank", float64(r))
+	}
+}
+
+// appendGroup writes the member "dimensions" from the head of the next series, and returns its rank.
+func (w *seriesWriter) appendGroup(b []byte, payload *cursor) ([]byte, seriesRank) {
+	rank := unranked
+	if w.view.Limit != nil {
+		rank = seriesRank(payload.uint())
+	}
+	b = append(b, `"dimensions":[`...)
+	if rank != remainderRank {
+		b = w.appendDimensions(b, payload)
+	}
+	return append(b, ']'), rank
 }
 
 func (w *seriesWriter) appendDimensions(b []byte, payload *cursor) []byte {
@@ -141,6 +155,10 @@ func (w *seriesWriter) appendPoints(b []byte, payload *cursor) []byte {
 		b = startItem(b)
 		b = append(b, opening...)
 		b = appendNumber(b, payload.float())
+		if w.view.WithParts {
+			b = appendMember(b, "numerator", payload.float())
+			b = appendMember(b, "denominator", payload.float())
+		}
 		b = append(b, '}')
 	}
 	return b

@@ -16,7 +16,11 @@ type scoredEntity struct {
 // top reads out the requested entities with the highest or lowest values. A tie goes to the lower id.
 func (r Readout) top() []byte {
 	var entities []scoredEntity
-	for _, id := range r.IDs {
+	ids := r.IDs
+	if ids == nil {
+		ids = r.Basis[valuesTable].ids()
+	}
+	for _, id := range ids {
 		value := r.value(id)
 		if isFinite(value) {
 			entities = append(entities, scoredEntity{id: id, score: metric.RoundForRanking(value)})

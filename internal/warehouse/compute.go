@@ -124,7 +124,9 @@ func (t *target) sameCohorts(other *target) bool {
 // basisOf is what a task is read out of. Period values ride along with a
 // peer view of the same metric, which reads everyone's from the table anyway.
 func basisOf(t task, all []task) []query.Want {
-	peersOfSameMetric := func(other task) bool { return other.view.Kind == metric.PeerView && other.view.Metric == t.view.Metric }
+	peersOfSameMetric := func(other task) bool {
+		return other.view.Kind == metric.PeerView && other.view.Metric == t.view.Metric && other.view.Period == t.view.Period
+	}
 	if t.view.Kind == metric.PeriodView && slices.ContainsFunc(all, peersOfSameMetric) {
 		return []query.Want{{View: t.view}}
 	}

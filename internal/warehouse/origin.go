@@ -4,8 +4,9 @@ package warehouse
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
+
+	"github.com/maypok86/otter/v2"
 
 	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/fragment"
@@ -36,6 +37,7 @@ type Origin struct {
 	options  Options
 	compiler query.Compiler
 	optional *table.Allowance
+	problems *otter.Cache[*metric.Source, string] // of the mapped sources that were analysed
 	// These two are all that reaches ClickHouse for a batch.
 	run       statementRunner
 	needFinal func(context.Context, epoch.Relation) (bool, error)
@@ -47,6 +49,7 @@ func New(o Options) *Origin {
 		options:  o,
 		compiler: query.Compiler{Database: o.Client.Database(), TenantScope: o.TenantScope},
 		optional: &table.Allowance{Limit: int64(o.BuildBytes)},
+		problems: otter.Must(&otter.Options[*metric.Source, string]{MaximumSize: 10_000}),
 	}
 	origin.run = origin.runOnClickHouse
 	origin.needFinal = o.Client.NeedFinal
@@ -59,9 +62,9 @@ func (o *Origin) Compiler() query.Compiler { return o.compiler }
 // Route describes a view as our own SQL computes it.
 func (o *Origin) Route(view *metric.View) fragment.Route {
 	route := o.describe(view)
-	// The choice of a bucket, a page and a ranking by other rows each depend on who else is asked for.
+	// The choice of a bucket, a page, a pool and a ranking by other rows each depend on who else is asked for.
 	rankedApart := view.Limit != nil && !o.compiler.RanksOwnRows(view)
-	if o.options.PopulationBytes == 0 || view.Auto || view.Page != nil || rankedApart {
+	if o.options.PopulationBytes == 0 || view.Auto || view.Page != nil || view.Pooled() || rankedApart {
 		return route
 	}
 	var populations []fragment.Route
@@ -87,11 +90,12 @@ func (o *Origin) describe(view *metric.View) fragment.Route {
 
 // Reads returns the relations that a view reads. If it reads anything else, it also says what.
 func (o *Origin) Reads(view *metric.View) (reads []epoch.Read, problem string) {
+	problem = o.knownProblem(view)
 	for _, read := range o.compiler.Reads(view) {
 		if read.Relation.Name == "" {
 			problem = "its source is observation_sql"
 		} else {
-			reads = append(reads, epoch.Read{Relation: epoch.Relation(read.Relation), First: read.First, Last: read.Last})
+			reads = append(reads, epoch.Read{Relation: epoch.Relation(read.Relation), First: read.First, Last: read.Last, Column: read.Column})
 		}
 	}
 	return reads, problem
@@ -99,19 +103,16 @@ func (o *Origin) Reads(view *metric.View) (reads []epoch.Read, problem string) {
 
 // Relations lists the relations that a catalog's metrics can read.
 func (o *Origin) Relations(catalog *metric.Catalog, policy metric.Policy) []epoch.Relation {
-	var relations []epoch.Relation
-	hasCohorts := false
+	var sources, cohorts []epoch.Read
 	for _, m := range catalog.Sorted() {
-		hasCohorts = hasCohorts || m.CohortKey != "" && m.EntityType == metric.Person
-		relation := epoch.Relation(o.compiler.Relation(m.Source))
-		if relation.Name != "" && !slices.Contains(relations, relation) {
-			relations = append(relations, relation)
+		if relation := o.compiler.Relation(m.Source); relation.Name != "" {
+			sources = append(sources, epoch.Read{Relation: epoch.Relation(relation)})
+		}
+		if m.CohortKey != "" && m.EntityType == metric.Person && !policy.TenantPeers {
+			cohorts = append(cohorts, epoch.Read{Relation: epoch.Relation(o.compiler.CohortsOf(m))})
 		}
 	}
-	if hasCohorts && !policy.TenantPeers {
-		relations = append(relations, epoch.Relation(o.compiler.Cohorts()))
-	}
-	return relations
+	return epoch.RelationsOf(append(sources, cohorts...))
 }
 
 // task is a want, and the way in which it is being tried.
@@ -139,6 +140,10 @@ func (o *Origin) Load(ctx context.Context, batch fragment.Batch) map[*fragment.W
 			}
 		}
 		pending = again
+	}
+	for want, result := range results {
+		result.Private = result.Err == nil && batch.Purpose != fragment.ForReply && !o.mayStore(ctx, want.Route.View)
+		results[want] = result
 	}
 	return results
 }

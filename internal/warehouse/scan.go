@@ -62,7 +62,7 @@ func recognize(err error) error {
 		return &untimedError{}
 	}
 	if clickhouse.IsBadArgument(err, query.DateCheck) {
-		return &metric.LimitError{Limit: "the table's metric_date must be a date or a time"}
+		return &metric.LimitError{Limit: "the table's metric_date must be a date or a time, and so must the time of a mapped table"}
 	}
 	if !clickhouse.IsThrown(err) {
 		return err
@@ -119,7 +119,8 @@ func (r *row) belongsTo(view *metric.View, output query.Output) bool {
 	case output.Rows >= 0: // a group belongs to a metric if it has a row of it
 		return r.columns[output.Rows].Float64 != 0
 	default: // without dimensions, no value is as good as no series
-		return len(output.Values) == 0 || r.columns[output.Values[0]].Valid
+		hasValue := func(column int) bool { return r.columns[column].Valid }
+		return len(output.Values) == 0 || hasValue(output.Values[0]) || view.WithParts && slices.ContainsFunc(output.Values, hasValue)
 	}
 }
 
@@ -130,10 +131,10 @@ func (r *row) addTo(t *target, output query.Output) error {
 	}
 	if r.grouping != output.Totals {
 		point := 1 + t.View.Period.BucketIndex(t.View.Bucket, time.Unix(r.bucket, 0).UTC())
-		if point < 1 || point >= len(values) {
+		if point < 1 || point*len(output.Values) >= len(values) {
 			return fmt.Errorf("metric %s: a bucket at Unix time %d lies outside the period", t.View.Metric.Key, r.bucket)
 		}
-		values = values[point:]
+		values = values[point*len(output.Values):]
 	}
 	for i, column := range output.Values {
 		if r.columns[column].Valid {
