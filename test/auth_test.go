@@ -68,20 +68,24 @@ func TestWarmEntryIsRefusedToWhoeverMayNotSeeIt(t *testing.T) {
 func TestTenantComesFromTheTokenAlone(t *testing.T) {
 	w := newWorld(t)
 	gateway := w.gateway()
-	s, _ := w.sidecar(gateway.Flags()...) // its service believes X-Tenant-ID
-	for _, request := range [][]byte{commits(1, 2, rig.Period), commits(1, 2, `{"view":"period","unknown":1}`)} {
-		bodies := map[string]bool{}
-		for _, tenants := range [][2]string{{sample.Tenant, sample.OtherTenant}, {sample.OtherTenant, sample.Tenant}} {
-			bearer := s.with("Authorization", gateway.Bearer(tenants[0], "manager", nil))
-			spoofed := bearer.with("X-Tenant-ID", tenants[1]).expect(http.StatusOK, request)
-			if honest := bearer.with("X-Tenant-ID", tenants[0]).correct(request); string(honest.Body) != string(spoofed.Body) {
-				t.Errorf("a spoofed header gave %s", spoofed.Body)
-			}
-			bodies[string(spoofed.Body)] = true
+	s, service := w.sidecar(gateway.Flags()...) // it believes X-Tenant-ID
+	bearerOf := func(tenant string) *server { return s.with("Authorization", gateway.Bearer(tenant, "manager", nil)) }
+	request, bodies := commits(1, 2, rig.Period), map[string]bool{}
+	forwardedWhole := commits(1, 2, `{"view":"period","unknown":1}`)
+	service.on(`"unknown"`, func(w http.ResponseWriter, c call, _ http.Handler) {
+		answer(http.StatusOK, c.Header.Get("X-Tenant-ID"))(w, c, nil)
+	})
+	for own, other := range map[string]string{sample.Tenant: sample.OtherTenant, sample.OtherTenant: sample.Tenant} {
+		spoofer := bearerOf(own).with("X-Tenant-ID", other)
+		spoofed := spoofer.expect(http.StatusOK, request)
+		if honest := bearerOf(own).with("X-Tenant-ID", own).correct(request); string(honest.Body) != string(spoofed.Body) {
+			t.Errorf("a spoofed header gave %s", spoofed.Body)
 		}
-		if len(bodies) != 2 {
-			t.Error("both tenants got the same numbers")
-		}
+		bodies[string(spoofed.Body)] = true
+		spoofer.expect(http.StatusOK, forwardedWhole, own)
+	}
+	if len(bodies) != 2 {
+		t.Error("both tenants got the same numbers")
 	}
 }
 

@@ -10,17 +10,20 @@ import (
 )
 
 func TestInsertIntoOneMonthKeepsTheOthersWhereThatCanBeProved(t *testing.T) {
+	const byDate = " ORDER BY (entity_id, measure_key, metric_date)"
 	for layout, inSeptember := range map[string]string{
-		"MergeTree PARTITION BY toYYYYMM(metric_date)":              hit,
-		"MergeTree PARTITION BY (tenant_id, toMonday(metric_date))": hit,
-		"MergeTree PARTITION BY tenant_id":                          miss,
-		"MergeTree PARTITION BY loaded_on":                          miss,
-		"ReplacingMergeTree PARTITION BY toYYYYMM(metric_date)":     miss,
+		"MergeTree PARTITION BY toYYYYMM(metric_date)" + byDate:              hit,
+		"MergeTree PARTITION BY (tenant_id, toMonday(metric_date))" + byDate: hit,
+		"MergeTree PARTITION BY tenant_id" + byDate:                          miss,
+		"MergeTree PARTITION BY loaded_on" + byDate:                          miss,
+		"ReplacingMergeTree PARTITION BY toYYYYMM(metric_date)" + byDate:     hit,
+		// Here a row of October can replace one of September.
+		"ReplacingMergeTree PARTITION BY toYYYYMM(metric_date) ORDER BY (entity_id, measure_key, toDayOfMonth(metric_date))": miss,
 	} {
 		t.Run(layout, func(t *testing.T) {
 			w := newWorldOf(t, 8, 62)
 			w.sql("ALTER TABLE code_observations ADD COLUMN loaded_on Date DEFAULT today()",
-				"CREATE TABLE next AS code_observations ENGINE = "+layout+" ORDER BY (entity_id, measure_key, metric_date)", "SYSTEM STOP MERGES next",
+				"CREATE TABLE next AS code_observations ENGINE = "+layout, "SYSTEM STOP MERGES next",
 				"INSERT INTO next SELECT * FROM code_observations", "EXCHANGE TABLES next AND code_observations")
 			s := w.serve(w.miniredis(), "--clickhouse-url=http://"+clickhouse.HTTP+"/"+w.database)
 			earlier, later := commits(1, 2, rig.Period, rig.Peer, weekly), rig.Request(sample.People(1, 2), october, rig.Metric("code.commits", rig.Period))
@@ -86,6 +89,7 @@ func TestViewThatCanChangeByItselfIsUncacheable(t *testing.T) {
 		{"calls", []string{view + "metric_date < CURRENT_DATE"}},
 		{"calls dictGet", []string{"CREATE DICTIONARY d (k UInt64, v UInt8) PRIMARY KEY k SOURCE(NULL()) LAYOUT(FLAT()) LIFETIME(0)", view + "dictGet('d', 'v', 1) = 0"}},
 		{"table function numbers", []string{view + "1 IN (SELECT * FROM numbers(2))"}},
+		{"it sets use_query_cache", []string{view + "1 SETTINGS use_query_cache = 1"}},
 		{"Memory", []string{"CREATE TABLE side (n Float64) ENGINE = Memory", view + "value NOT IN side"}},
 		{"computed on reading, that calls now", []string{"ALTER TABLE base ADD COLUMN seen DateTime DEFAULT now()", "SYSTEM STOP MERGES base", view + "1"}},
 		{"computed on reading, that calls today", []string{"ALTER TABLE base ADD COLUMN age Int32 ALIAS today() - metric_date", "CREATE VIEW code_observations AS SELECT * FROM base"}},

@@ -79,7 +79,7 @@ func TestWithoutTheGrantOnTheLogRequestsPassAndTheFixIsNamed(t *testing.T) {
 	if ok || columns == "" {
 		t.Fatalf("doctor said:\n%s", output)
 	}
-	later.contains(strings.Join(strings.Fields(later.read("../docs/insight.md")), " "), "GRANT SELECT("+columns+")")
+	later.contains(strings.Join(strings.Fields(later.read("../docs/insight.md")), " "), "SELECT("+columns+") ON system.query_log")
 }
 
 func TestNothingOfInsightsKeepsRequestsFromPassing(t *testing.T) {

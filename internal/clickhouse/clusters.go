@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -115,7 +114,7 @@ func (c *clusters) lock(ctx context.Context) (_ context.Context, unlock func()) 
 	}
 }
 
-var errUnnamedCluster = errors.New("ClickHouse does not say which servers those are; name them with --clickhouse-cluster")
+const errUnnamedCluster = ownError("ClickHouse does not say which servers those are; name them with --clickhouse-cluster")
 
 func (c *clusters) discover(ctx context.Context, database string, engines []string) replication {
 	r := replication{readAt: time.Now(), servers: ownAddress, someLocal: !slices.Contains(engines, "Replicated.")}
@@ -176,7 +175,7 @@ func (c *clusters) find(ctx context.Context, name string) (*servers, error) {
 		}
 	}
 	if c.byName[name] == nil {
-		return nil, fmt.Errorf("system.clusters has no cluster %s; name the servers with --clickhouse-cluster", name)
+		return nil, ownError("system.clusters has no cluster " + name + "; name the servers with --clickhouse-cluster")
 	}
 	return c.byName[name], nil
 }
@@ -204,7 +203,7 @@ func (c *clusters) list(ctx context.Context) error {
 	c.listedAt = time.Now()
 	c.listErr = nil
 	if err != nil {
-		c.listErr = errors.New("we may not list them; GRANT SELECT ON system.clusters TO " + quote.Name(c.client.User()))
+		c.listErr = ownError("we may not list them; GRANT SELECT ON system.clusters TO " + quote.Name(c.client.User()))
 		return c.listErr
 	}
 	slices.SortFunc(members, func(a, b member) int { return cmp.Or(cmp.Compare(a.shard, b.shard), cmp.Compare(a.replica, b.replica)) })

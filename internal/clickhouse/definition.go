@@ -44,7 +44,7 @@ func (f *Fingerprinter) updateDefinition(ctx context.Context, on *servers, relat
 	if t.engine == "" || old.of == t.identity() && !expired {
 		return
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, analysisTime, errors.New("it took too long"))
+	ctx, cancel := context.WithTimeoutCause(ctx, analysisTime, ownError("it took too long"))
 	defer cancel()
 	var d definition
 	switch {
@@ -136,7 +136,7 @@ func (f *Fingerprinter) defineView(ctx context.Context, view epoch.Relation, ddl
 	var d definition
 	tree, err := f.client.queryTree(ctx, view, ddl)
 	if names := captures(tableFunctionNodes, tree); len(names) > 0 {
-		err = errors.New("it reads the table function " + names[0])
+		err = ownError("it reads the table function " + names[0])
 	}
 	if err != nil {
 		d.judge(subject, "", err)
@@ -168,7 +168,7 @@ var ownSettings = regexp.MustCompile(`\b(apply_mutations_on_fly|use_query_cache|
 // queryTree returns ClickHouse's analysis of the view that has this DDL.
 func (c *Client) queryTree(ctx context.Context, view epoch.Relation, ddl string) (string, error) {
 	if name := ownSettings.FindString(ddl); name != "" {
-		return "", errors.New("it sets " + name)
+		return "", ownError("it sets " + name)
 	}
 	q := Query{Purpose: "views", SQL: fmt.Sprintf(viewTextSQL, quote.Text(view.Database), quote.Text(view.Name))}
 	texts, err := collect(ctx, c, q, func(v *viewText) Row { return Row{&v.ddl, &v.selection} })
@@ -176,7 +176,7 @@ func (c *Client) queryTree(ctx context.Context, view epoch.Relation, ddl string)
 		return "", err
 	}
 	if len(texts) != 1 || texts[0].ddl != ddl {
-		return "", errors.New("it is being changed")
+		return "", ownError("it is being changed")
 	}
 	return c.analyse(ctx, texts[0].selection)
 }

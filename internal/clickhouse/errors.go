@@ -52,8 +52,16 @@ func hasCode(err error, codes ...int32) bool {
 	return ok && slices.Contains(codes, exception.Code)
 }
 
-// describe says what went wrong without the error's text, which can quote people's data.
+// ownError is in our own words, and quotes no data.
+type ownError string
+
+func (e ownError) Error() string { return string(e) }
+
+// describe says what went wrong without ClickHouse's text, which can quote people's data.
 func describe(err error) string {
+	if own, ok := errors.AsType[ownError](err); ok {
+		return own.Error()
+	}
 	if exception, ok := errors.AsType[*clickhouse.Exception](err); ok {
 		return fmt.Sprintf("ClickHouse answers with error %d, whose text is in its query_log", exception.Code)
 	}

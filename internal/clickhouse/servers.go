@@ -129,7 +129,7 @@ func collectRelayed[T any](ctx context.Context, c *Client, s *servers, q Query, 
 	q.SQL = fmt.Sprintf(relayedSQL, quote.Text(s.cluster), q.SQL)
 	err := c.Read(ctx, q, append(fields(&current), &number), func() error {
 		if number < 1 || int(number) > len(all) {
-			return fmt.Errorf("cluster %s has changed", s.cluster)
+			return ownError("cluster " + s.cluster + " has changed")
 		}
 		all[number-1] = append(all[number-1], current)
 		return nil
