@@ -33,7 +33,7 @@ type Config struct {
 	TenantScope   bool   `group:"Results" default:"true" help:"Filter rows by the caller's tenant."`
 	TenantMetrics bool   `group:"Results" default:"false" help:"Allow the tenant entity type. An upstream decides that for its own metrics."`
 
-	RedisURL     string        `group:"Cache" placeholder:"URL" help:"Redis, or memory for this process only. Empty turns caching off."`
+	RedisURL     string        `group:"Cache" placeholder:"URL" help:"Redis's URL, or the word memory to cache in this process only. Empty turns caching off."`
 	Cache        bool          `group:"Cache" default:"true" help:"false turns caching off. With an upstream, every request then passes through."`
 	TTL          time.Duration `group:"Cache" default:"12h" help:"The greatest age of an entry. 0 turns caching off."`
 	MaxStaleness time.Duration `group:"Cache" default:"0s" help:"How old an epoch may be. 0: it is read after the request arrived."`
@@ -65,7 +65,7 @@ type Config struct {
 	JWTAudience   string   `group:"Auth" help:"The tokens' audience."`
 	JWTCAFile     string   `group:"Auth" name:"jwt-ca-file" placeholder:"FILE" help:"A private CA of the issuer, the token endpoint and the identity service."`
 	JWTAlgorithms []string `group:"Auth" default:"ES256" enum:"ES256,ES384,ES512,RS256,RS384,RS512,PS256,PS384,PS512,EdDSA" help:"The signature algorithms to accept."`
-	IdentityURL   string   `group:"Auth" placeholder:"URL" help:"The visible-persons service, or none if a tenant's users may all see each other."`
+	IdentityURL   string   `group:"Auth" placeholder:"URL" help:"The visible-persons service, or the word none if a tenant's users may all see each other."`
 
 	Maintain       []string `group:"Maintenance" enum:"week,month,quarter,year" placeholder:"WINDOW" help:"Rolling windows to keep built for every metric: week, month, quarter, year."`
 	MaintainTenant []string `group:"Maintenance" placeholder:"UUID" help:"A tenant to keep them built for. Repeatable."`

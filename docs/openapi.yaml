@@ -21,7 +21,9 @@ paths:
             Cache-Status: {schema: {type: string}, description: RFC 9211}
             Server-Timing: {schema: {type: string}}
             X-Metricache-As-Of: {schema: {type: string, format: date-time}, description: The moment that a hold shows}
-          content: {application/json: {schema: {$ref: "#/components/schemas/Reply"}}}
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Reply"}}
+            text/csv: {schema: {type: string, description: "Without an upstream: a row for each value, point or bin"}}
         default: {$ref: "#/components/responses/Problem"}
   /v1/metric-definitions:
     get:
@@ -113,7 +115,13 @@ components:
       additionalProperties: false
       properties:
         type: {type: string, enum: [person, tenant]}
-        ids: {type: array, minItems: 1, maxItems: 1000, items: {type: string}, description: People's UUIDs}
+        ids:
+          type: array
+          minItems: 1
+          maxItems: 1000
+          items: {oneOf: [{type: string}, {type: integer}]}
+          description: People's UUIDs, or any ids of a mapped source
+        all: {type: boolean, description: "Everyone, in place of ids; for rollup and top"}
     Period:
       type: object
       required: [from, to]
@@ -134,6 +142,7 @@ components:
       properties:
         entity: {$ref: "#/components/schemas/Entity"}
         period: {$ref: "#/components/schemas/Period"}
+        compare_to: {$ref: "#/components/schemas/Period"}
         metrics:
           type: array
           minItems: 1
@@ -149,14 +158,15 @@ components:
       type: object
       required: [view]
       properties:
-        view: {type: string, enum: [period, peer, timeseries, breakdown, histogram, top]}
+        view: {type: string, enum: [period, peer, timeseries, breakdown, histogram, rollup, top]}
+        include_parts: {type: boolean, description: For the timeseries of a ratio}
         cohort_key: {type: string, description: For peer}
         quantiles: {type: array, maxItems: 20, items: {type: number, minimum: 0, maximum: 1}, description: For peer}
         bucket: {type: string, enum: [minute, five_minutes, hour, day, week, month, auto], description: For timeseries; day by default}
         dimensions: {$ref: "#/components/schemas/Names"}
         group_limit:
           type: object
-          description: For a timeseries with dimensions
+          description: For a timeseries or rollup with dimensions
           required: [count, include_remainder]
           properties:
             count: {type: integer, minimum: 1, maximum: 50}
@@ -205,9 +215,10 @@ components:
               - type: object
                 required: [computation, views, selection]
                 properties:
-                  computation: {type: string, enum: [sum, ratio, median, distinct_count, mean, min, max, quantile, increase]}
+                  computation: {type: string, enum: [sum, count, ratio, median, percentile, stddev, distinct_count, mean, min, max, quantile, increase]}
                   scale: {type: number}
                   level: {type: number}
+                  q: {type: number}
                   views: {type: array, items: {$ref: "#/components/schemas/View"}}
                   selection:
                     type: object
@@ -222,7 +233,7 @@ components:
       required: [view]
       additionalProperties: false
       properties:
-        view: {type: string, enum: [period, peer, timeseries, breakdown, histogram, top]}
+        view: {type: string, enum: [period, peer, timeseries, breakdown, histogram, rollup, top]}
         bucket: {type: string, enum: [minute, five_minutes, hour, day, week, month]}
         dimensions: {$ref: "#/components/schemas/Names"}
         next_cursor: {type: string, nullable: true, description: In a paged view; null on the last page}
@@ -230,7 +241,11 @@ components:
         values:
           type: array
           items:
-            anyOf: [{$ref: "#/components/schemas/Value"}, {$ref: "#/components/schemas/Peers"}, {$ref: "#/components/schemas/Histogram"}]
+            anyOf:
+              - $ref: "#/components/schemas/Value"
+              - $ref: "#/components/schemas/Peers"
+              - $ref: "#/components/schemas/Histogram"
+              - $ref: "#/components/schemas/Rollup"
     Group:
       type: array
       items:
@@ -245,6 +260,21 @@ components:
         entity_id: {type: string}
         dimensions: {$ref: "#/components/schemas/Group"}
         value: {$ref: "#/components/schemas/Number"}
+        present: {type: boolean, description: In a breakdown with compare_to}
+        compare_to:
+          oneOf:
+            - {type: number}
+            - {type: object, required: [value, present], properties: {value: {$ref: "#/components/schemas/Number"}, present: {type: boolean}}}
+    Rollup:
+      type: object
+      required: [dimensions, value, contributing_entity_count]
+      properties:
+        dimensions: {$ref: "#/components/schemas/Group"}
+        value: {$ref: "#/components/schemas/Number"}
+        contributing_entity_count: {type: integer}
+        rank: {type: integer}
+        remainder: {type: boolean}
+        label: {type: string}
     Peers:
       type: object
       required: [entity_id, target_value, p25, median, p75, min, max, "n"]
@@ -265,8 +295,10 @@ components:
             properties: {level: {type: number}, value: {$ref: "#/components/schemas/Number"}}
     Histogram:
       type: object
-      required: [entity_id, bins]
+      description: It has an entity_id, or else the dimensions by which all entities are pooled
+      required: [bins]
       properties:
+        dimensions: {$ref: "#/components/schemas/Group"}
         entity_id: {type: string}
         bins:
           type: array
@@ -289,4 +321,8 @@ components:
           items:
             type: object
             required: [bucket_start, value]
-            properties: {bucket_start: {type: string}, value: {$ref: "#/components/schemas/Number"}}
+            properties:
+              bucket_start: {type: string}
+              value: {$ref: "#/components/schemas/Number"}
+              numerator: {$ref: "#/components/schemas/Number"}
+              denominator: {$ref: "#/components/schemas/Number"}

@@ -27,23 +27,40 @@ func (w *world) blocks(page, language string) (blocks []string) {
 }
 
 func TestOwnTablesPageWorksAsWritten(t *testing.T) {
-	w := &world{T: t, database: "your_database"}
+	w := &world{T: t}
 	w.need("curl")
-	w.must(clickhouse.Script(t.Context(), "", "CREATE DATABASE "+w.database))
-	w.must(clickhouse.Script(t.Context(), w.database, w.blocks("own-tables.md", "sql")[0]))
-	address, commands := child.FreeAddress(), w.blocks("own-tables.md", "sh")
-	local := strings.NewReplacer("127.0.0.1:8123", clickhouse.HTTP, "127.0.0.1:8080", address, "metricache serve &", "exec metricache serve")
-	start := exec.Command("bash", "-ec", local.Replace(commands[0]))
-	start.Dir = filepath.Dir(w.write("catalog.yaml", w.blocks("own-tables.md", "yaml")[0]))
-	start.Env = append(os.Environ(), "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"), "METRICACHE_ADMIN_LISTEN=127.0.0.1:0")
-	w.adopt(rig.Launch(t.Context(), start))
-	w.contains(w.tool("bash", "-ec", local.Replace(commands[1]+commands[1])), `"value":3`, "Cache-Status: metricache; hit")
+	w.must(clickhouse.Script(t.Context(), "", w.blocks("own-tables.md", "sql")[0]))
+	folder, commands := t.TempDir(), w.blocks("own-tables.md", "sh")
+	local := strings.NewReplacer("127.0.0.1:8123", clickhouse.HTTP, "127.0.0.1:8080", child.FreeAddress(), "curl ", "curl -i ")
+	command := func(i int) *exec.Cmd {
+		shell := exec.Command("bash", "-ec", "exec "+local.Replace(commands[i]))
+		shell.Dir = folder
+		shell.Env = append(os.Environ(), "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"), "METRICACHE_ADMIN_LISTEN=127.0.0.1:0")
+		return shell
+	}
+	output := func(i int) string {
+		text, err := command(i).CombinedOutput()
+		if err != nil {
+			t.Fatalf("%v: %s", err, text)
+		}
+		return string(text)
+	}
+	w.contains(output(0), strings.Replace(commands[1], "127.0.0.1:8123", clickhouse.HTTP, 1), commands[2])
+	w.adopt(rig.Launch(t.Context(), command(1)))
+	w.contains(output(2), `"value":42}`)
+	w.eventually("it hits", func() bool { return strings.Contains(output(2), "Cache-Status: metricache; hit") })
+
+	w.must(os.WriteFile(filepath.Join(folder, "catalog.yaml"), []byte(w.blocks("own-tables.md", "yaml")[0]), 0o600))
+	w.eventually("the edited catalog answers", func() bool { return strings.HasSuffix(output(3), w.blocks("own-tables.md", "csv")[0]) })
 }
 
 func TestManualsExamplesAreAcceptedAndFitOurOpenAPI(t *testing.T) {
 	w := newWorld(t)
-	_, err := metric.ParseCatalog(metric.File{Content: []byte(w.blocks("catalog.md", "yaml")[0])})
-	w.must(err)
+	for _, catalog := range w.blocks("catalog.md", "yaml") {
+		_, err := metric.ParseCatalog(metric.File{Content: []byte(catalog)})
+		w.must(err)
+	}
+	w.must(clickhouse.Script(t.Context(), w.database, strings.ReplaceAll(w.blocks("catalog.md", "sql")[0], "CREATE TABLE", "CREATE TABLE IF NOT EXISTS")))
 	document, err := openapi3.NewLoader().LoadFromFile("../docs/openapi.yaml")
 	w.must(err)
 	w.must(document.Validate(t.Context()))
@@ -52,6 +69,11 @@ func TestManualsExamplesAreAcceptedAndFitOurOpenAPI(t *testing.T) {
 		w.blocks("api.md", "json")[0], w.blocks("operational-metrics.md", "json")[0],
 		string(paged(sample.People(1, 9), `{"view":"breakdown","dimensions":["language"]`, 9, "")),
 		string(rig.Request(sample.People(1, 9), september, rig.Metric("code.review_hours", rig.Histogram))),
+		string(rig.CompareTo(commits(1, 9, rig.Period, byRepository, `{"view":"rollup"}`), october)),
+		string(rig.Request(sample.People(1, 9), september,
+			rig.Metric("code.review_hours", `{"view":"histogram","dimensions":["repository"]}`),
+			rig.Metric("code.review_rate", `{"view":"timeseries","include_parts":true}`,
+				`{"view":"rollup","dimensions":["repository"],"group_limit":{"count":1,"include_remainder":true}}`))),
 	} {
 		var value any
 		w.must(json.Unmarshal([]byte(request), &value))

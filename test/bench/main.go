@@ -31,7 +31,7 @@ var (
 	running   = flag.String("clickhouse", "", "HTTP_PORT,NATIVE_PORT of a scratch ClickHouse on loopback that holds the warehouse already; its tables get changed")
 	count     = flag.Int("screens", 100, "different screens in a run of first visits")
 	seconds   = flag.Float64("seconds", 3, "the length of a run of repeats")
-	only      = flag.String("only", "person,roster,chart,latency,maintained,gauges", "the parts to run; there are also sidecar, shards and hostile")
+	only      = flag.String("only", "person,roster,chart,latency,maintained,gauges", "the parts to run; there are also sidecar, shards, hostile and mapped")
 	profileTo = flag.String("profile", "", "a folder for CPU profiles of the repeats")
 )
 
@@ -102,6 +102,7 @@ func main() {
 		"maintained": b.measureMaintained,
 		"sidecar":    b.measureSidecar,
 		"shards":     b.measureShards,
+		"mapped":     func() { b.measureMapped("author_email"); b.measureMapped("repo") },
 		"hostile":    b.measureHostile,
 		"gauges":     func() { b.measureGauges("LowCardinality(String)"); b.measureGauges("String") },
 	}
