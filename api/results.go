@@ -22,13 +22,16 @@ func (s *server) results(w http.ResponseWriter, r *http.Request) {
 	defer s.admission.release(&x.held)
 
 	status, err := s.answer(ctx, x)
-	if forward, ok := errors.AsType[*fragment.ForwardError](err); ok {
+	forward, notOurs := errors.AsType[*fragment.ForwardError](err)
+	mayForward := err != nil && s.hasUpstream() && !x.namesHold()
+	switch {
+	case notOurs:
 		status = s.forward(x, forward, err)
-	} else if errors.Is(err, auth.ErrIssuerDown) && s.hasUpstream() && !x.namesHold() {
+	case mayForward && errors.Is(err, auth.ErrIssuerDown):
 		status = s.forwardUnauthenticated(x, err)
-	} else if errors.Is(err, errBodyTooLarge) && s.hasUpstream() && !x.namesHold() {
+	case mayForward && errors.Is(err, errBodyTooLarge):
 		status = s.forward(x, errTooLargeForUs, err)
-	} else if err != nil {
+	case err != nil:
 		status = s.refuseExchange(x, err)
 	}
 	s.record(x, status)

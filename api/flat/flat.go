@@ -101,7 +101,7 @@ func (w *writer) setNumber(column string, number jsontext.Value) {
 }
 
 func (w *writer) writeView(metricKey string, v view) {
-	items := append(v.Values, v.Series...)
+	items := slices.Concat(v.Values, v.Series)
 	if len(items) == 0 && v.Next != "" { // an empty page still has to lead to the next
 		items = []item{{}}
 	}

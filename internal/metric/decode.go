@@ -136,13 +136,14 @@ func (d *decoder) request(body jsontext.Value, policy Policy) *Draft {
 }
 
 func (d *Draft) decodeEntities(entity *object) {
-	if d.entityType == Tenant {
+	switch {
+	case d.entityType == Tenant:
 		if _, present := entity.take("ids"); present {
 			entity.fail("ids", "is not a member of this entity")
 		}
-	} else if d.policy.Relayed {
+	case d.policy.Relayed:
 		d.ids = entity.strings("ids", d.entityType == Person)
-	} else {
+	default:
 		all := optional[bool](entity, "all", "true or false")
 		d.all = all != nil && *all
 		d.ids = entity.ids("ids", d.entityType == Person && !d.all)
