@@ -44,7 +44,7 @@ func resultOf(err error, status int) traffic.Result {
 	case errors.Is(err, fragment.ErrUnreachable):
 		return failed(traffic.UpstreamDown, "")
 	case isQuerys && query.MissingColumn != "":
-		return failed(traffic.MissingColumn, query.Table+" has no column "+query.MissingColumn)
+		return failed(traffic.MissingColumn, query.Summary())
 	case isQuerys:
 		return failed(traffic.QueryFailed, query.Table)
 	default:

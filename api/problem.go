@@ -118,6 +118,9 @@ func problemOf(err error) problem {
 	if errors.Is(err, flow.ErrTooLarge) {
 		p.detail = "the reply needs more memory than the limit of this process allows; ask for less at once"
 	}
+	if query, ok := errors.AsType[*metric.QueryError](err); ok {
+		p.detail = query.Summary()
+	}
 	if limit, ok := errors.AsType[*metric.LimitError](err); ok {
 		p.detail = limit.Error()
 	}

@@ -74,6 +74,10 @@ func (c *initCommand) Run() error {
 	}
 	flags, hasPassword := c.connectionFlags()
 	fmt.Printf(nextSteps, shellWord(name), draft.Summary(), flags, tenantHeader, shellWord(exampleRequest(example, firstMetric)))
+	if example.Tenant != "" && !metric.IsTenantName(example.Tenant) {
+		fmt.Printf("\nBut no caller can name the tenant %q: that takes ASCII letters, digits and _.@- only. "+
+			"Set columns.tenant to an expression that gives such a name.\n", example.Tenant)
+	}
 	if hasPassword {
 		fmt.Println("\nThe password is left out. Give it to serve in METRICACHE_CLICKHOUSE_PASSWORD.")
 	}

@@ -12,10 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-var (
-	keyForm   = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]*$`)
-	tableForm = regexp.MustCompile(`^(?:([\w-]+)\.)?([\w-]+)$`)
-)
+var keyForm = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]*$`)
 
 const keyRule = "lower-case letters, digits, '_', '.' and '-'"
 

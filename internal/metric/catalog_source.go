@@ -3,6 +3,7 @@ package metric
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -94,13 +95,25 @@ func (e *sourceEntry) build(earlier map[string]*sourceEntry) error {
 	return nil
 }
 
+const namePattern = `([\pL\pM\pN_-]+|` + "`[^`\\\\]+`)"
+
+var tableForm = regexp.MustCompile(`^(?:` + namePattern + `\.)?` + namePattern + `$`)
+
+// SourceRef spells a table for a catalog.
+func SourceRef(database, table string) string {
+	if plain := database + "." + table; tableForm.MatchString(plain) {
+		return plain
+	}
+	return "`" + database + "`.`" + table + "`"
+}
+
 func (s *Source) setTable(reference string) error {
 	parts := tableForm.FindStringSubmatch(reference)
 	if parts == nil {
-		return fmt.Errorf("source_ref %q is not a table or database.table name", reference)
+		return fmt.Errorf("source_ref %q is not a table or database.table name; put an unusual name in back quotes", reference)
 	}
-	s.Database = parts[1]
-	s.Table = parts[2]
+	s.Database = strings.Trim(parts[1], "`")
+	s.Table = strings.Trim(parts[2], "`")
 	return nil
 }
 
@@ -126,6 +139,9 @@ func (e *sourceEntry) buildMapping() error {
 			return e.at.errorf("dimensions", "dimension %q must be listed once, and be made of %s", dimension.Key, keyRule)
 		}
 		m.Dimensions[dimension.Key] = MappedDimension{Value: valueOf(dimension.Key, dimension.Value), Label: trim(dimension.Label)}
+	}
+	if err := m.checkOneRowEach(); err != nil {
+		return e.at.errorf("source", "source %q %v", e.Source.Key, err)
 	}
 	e.built.Mapping = m
 	return nil

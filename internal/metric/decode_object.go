@@ -122,9 +122,13 @@ var wholeNumber = regexp.MustCompile(`^-?\d+$`)
 func (o *object) ids(name string, isRequired bool) []string {
 	items := o.list(name, isRequired, MaxEntities)
 	for i, item := range items {
-		if item.Kind() == '0' && wholeNumber.Match(item) {
-			items[i] = jsontext.Value(`"` + string(item) + `"`)
+		if item.Kind() != '0' {
+			continue
 		}
+		if !wholeNumber.Match(item) {
+			o.fail(name, "must hold strings or whole numbers")
+		}
+		items[i] = jsontext.Value(`"` + string(item) + `"`)
 	}
 	return o.unquote(name, items)
 }

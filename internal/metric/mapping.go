@@ -1,8 +1,10 @@
 package metric
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 )
 
 // Mapping says where a table of any shape has what an observation needs. All of its texts are SQL expressions on a row.
@@ -31,7 +33,7 @@ func ColumnOf(expression string) string {
 	return ""
 }
 
-// Computed returns the expressions that are more than a column's name, in order.
+// Computed returns the expressions that may be more than a column's name, in order. A bare word can be a call, as current_date is.
 func (m *Mapping) Computed() []string {
 	all := []string{m.Entity, m.Tenant, m.Time, m.Cohort}
 	for _, measure := range m.Measures {
@@ -40,9 +42,24 @@ func (m *Mapping) Computed() []string {
 	for _, dimension := range m.Dimensions {
 		all = append(all, dimension.Value, dimension.Label)
 	}
-	all = slices.DeleteFunc(all, func(expression string) bool { return expression == "" || ColumnOf(expression) != "" })
+	all = slices.DeleteFunc(all, func(expression string) bool {
+		isQuotedName := strings.HasPrefix(expression, "`") && ColumnOf(expression) != ""
+		return expression == "" || isQuotedName
+	})
 	slices.Sort(all)
 	return slices.Compact(all)
+}
+
+var multiplyingCall = regexp.MustCompile(`(?i)\b(arrayJoin|unnest)\W*\(`)
+
+// checkOneRowEach refuses an expression that makes several rows of one. Every metric that is read with it would count them all.
+func (m *Mapping) checkOneRowEach() error {
+	for _, expression := range m.Computed() {
+		if call := multiplyingCall.FindStringSubmatch(expression); call != nil {
+			return fmt.Errorf("calls %s, which would count a row once for each element; make a view with ARRAY JOIN, and map that as a source of its own", call[1])
+		}
+	}
+	return nil
 }
 
 // Mapped reports whether the metric is read from a table through a Mapping. Its ids are then any text.

@@ -61,4 +61,12 @@ type QueryError struct {
 
 func (e *QueryError) Error() string { return e.Table + ": " + e.Err.Error() }
 
+// Summary says what went wrong, and quotes no data.
+func (e *QueryError) Summary() string {
+	if e.MissingColumn != "" {
+		return e.Table + " has no column " + e.MissingColumn
+	}
+	return "ClickHouse did not answer a query on " + e.Table + "; the server's log says why"
+}
+
 func (e *QueryError) Unwrap() error { return e.Err }

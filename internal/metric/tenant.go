@@ -11,6 +11,9 @@ const NoTenant = "00000000-0000-0000-0000-000000000000"
 // tenantName has no character that means something in a key, a header or a log line.
 var tenantName = regexp.MustCompile(`^\w[\w.@-]{0,127}$`)
 
+// IsTenantName reports whether a caller can name a mapped table's tenant that is spelled so.
+func IsTenantName(text string) bool { return tenantName.MatchString(text) }
+
 // ParseTenant returns the tenant that a caller's text stands for. That must be a UUID, unless
 // the catalog maps a column of tenants, which can have names and numbers too. An empty text names none.
 func (c *Catalog) ParseTenant(text string) (string, bool) {
@@ -20,7 +23,7 @@ func (c *Catalog) ParseTenant(text string) (string, bool) {
 	case IsCanonicalUUID(strings.ToLower(text)) || !c.mapsTenants():
 		return ParseID(text)
 	default:
-		return text, tenantName.MatchString(text)
+		return text, IsTenantName(text)
 	}
 }
 

@@ -180,7 +180,7 @@ func (m *Metric) filters(drafts []Filter) ([]Filter, error) {
 		if err != nil {
 			return nil, err
 		}
-		values, err := filterValues(draft.Values)
+		values, err := m.filterValues(draft.Values)
 		if err != nil {
 			return nil, err
 		}
@@ -191,17 +191,21 @@ func (m *Metric) filters(drafts []Filter) ([]Filter, error) {
 	return filters, nil
 }
 
-// filterValues returns the values trimmed, sorted and each once.
-func filterValues(texts []string) ([]string, error) {
+// filterValues returns the values sorted and each once. Those of a mapped metric stay
+// as they are, even if empty. The others are trimmed, as Insight does.
+func (m *Metric) filterValues(texts []string) ([]string, error) {
 	if len(texts) == 0 || len(texts) > maxFilterItems {
 		return nil, Invalid("metrics.filters.values", "a filter takes 1 to %d values", maxFilterItems)
 	}
 	values := make([]string, len(texts))
 	for i, text := range texts {
-		values[i] = strings.TrimSpace(text)
-		if values[i] == "" || len(values[i]) > maxFilterBytes {
+		if !m.Mapped() {
+			text = strings.TrimSpace(text)
+		}
+		if text == "" && !m.Mapped() || len(text) > maxFilterBytes {
 			return nil, Invalid("metrics.filters.values", "a filter value takes 1 to %d bytes", maxFilterBytes)
 		}
+		values[i] = text
 	}
 	slices.Sort(values)
 	return slices.Compact(values), nil

@@ -44,6 +44,11 @@ func dimensionIndex(dimension string) string {
 	return "indexOf(dimensions.1, " + quote.Text(dimension) + ")"
 }
 
+// unknownValue stands for a dimension that a row lacks.
+const unknownValue = "__unknown__"
+
+func orUnknown(value string) string { return "ifNull(" + value + ", '" + unknownValue + "')" }
+
 // dimensions returns the expressions for some dimensions' values and labels.
 func (c columns) dimensions(keys []string) (values, labels []string) {
 	for _, key := range keys {
@@ -53,7 +58,7 @@ func (c columns) dimensions(keys []string) (values, labels []string) {
 			value = "if(" + index + " = 0, NULL, dimensions.2[" + index + "])"
 			label = "if(" + index + " = 0, NULL, dimensions.3[" + index + "])"
 		}
-		values = append(values, "ifNull("+value+", '__unknown__')")
+		values = append(values, orUnknown(value))
 		labels = append(labels, "ifNull("+label+", 'Unknown')")
 	}
 	return values, labels
@@ -62,7 +67,7 @@ func (c columns) dimensions(keys []string) (values, labels []string) {
 // hasOneOf is the condition that a row has a dimension with a value of a set.
 func (c columns) hasOneOf(dimension, set string) string {
 	if c.mapped() {
-		return "ifNull(" + mappedName("dimension", dimension) + " IN " + set + ", 0)"
+		return "(" + orUnknown(mappedName("dimension", dimension)) + " IN " + set + ")"
 	}
 	index := dimensionIndex(dimension)
 	return "ifNull(" + index + " > 0 AND dimensions.2[" + index + "] IN " + set + ", 0)"

@@ -32,8 +32,7 @@ func (b *builder) filterValues(filter metric.Filter) string {
 	return b.textsAsRows(filter.Values)
 }
 
-// textsAsRows returns a subquery of some texts. A column of any type can be looked for IN that:
-// ClickHouse compares its values as text, and still uses the table's key.
+// textsAsRows returns a subquery of some texts, for use after IN.
 func (b *builder) textsAsRows(texts []string) string {
 	if listBytes(texts) <= maxPlainListBytes {
 		return "(SELECT arrayJoin(" + b.list(texts) + "))"

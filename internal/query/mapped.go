@@ -48,7 +48,9 @@ func (s *scan) mappedRows(views []*metric.View, metrics []*metric.Metric, entity
 		usual = append(usual, "if("+hasTimeOfDay(mappedTime)+", toDateTime64("+mappedTime+", 9, 'UTC'), NULL) AS observed_at")
 	}
 	for _, filter := range sharedFilters(views) {
-		where = append(where, expression(mapping.Dimensions[filter.Dimension].Value)+" IN "+s.textsAsRows(filter.Values))
+		if !slices.Contains(filter.Values, unknownValue) {
+			where = append(where, s.spelledAsOneOf(mapping.Dimensions[filter.Dimension].Value, filter.Values))
+		}
 	}
 
 	var entity string
@@ -66,21 +68,33 @@ func (s *scan) mappedRows(views []*metric.View, metrics []*metric.Metric, entity
 func (c Compiler) mappedScope(b *builder, source *metric.Source, tenant string) []string {
 	where := c.checksOf(b, c.Relation(source))
 	if c.TenantScope && source.Mapping.Tenant != "" {
-		where = append(where, expression(source.Mapping.Tenant)+" IN "+b.textsAsRows([]string{tenant}))
+		spellings := []string{tenant}
+		if metric.IsCanonicalUUID(tenant) { // a column of texts may have it in capitals
+			spellings = append(spellings, strings.ToUpper(tenant))
+		}
+		where = append(where, b.spelledAsOneOf(source.Mapping.Tenant, spellings))
 	}
 	return where
 }
 
+// spelledAsOneOfSQL looks for a column in a subquery of texts, which works for any type and uses the table's key.
+// Only an Enum in that key would fail on a text that is none of its names. ClickHouse drops the branch that is not taken.
+const spelledAsOneOfSQL = "if(toTypeName(%[1]s) LIKE '%%Enum%%', toString(%[1]s) IN %[2]s, %[1]s IN %[2]s)"
+
+func (b *builder) spelledAsOneOf(sql string, texts []string) string {
+	return fmt.Sprintf(spelledAsOneOfSQL, expression(sql), b.textsAsRows(texts))
+}
+
 // amongMappedEntities is amongEntities for a mapped metric. A row without an id is nobody's.
 func (b *builder) amongMappedEntities(m *metric.Metric, ids []string) []string {
-	entity := expression(m.Source.Mapping.Entity)
+	entity := m.Source.Mapping.Entity
 	switch {
 	case m.EntityType == metric.Tenant:
 		return nil
 	case ids == nil:
-		return []string{"isNotNull(" + entity + ")"}
+		return []string{"isNotNull(" + expression(entity) + ")"}
 	default:
-		return []string{entity + " IN " + b.textsAsRows(ids)}
+		return []string{b.spelledAsOneOf(entity, ids)}
 	}
 }
 

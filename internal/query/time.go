@@ -73,13 +73,15 @@ func bucketStart(view *metric.View) string {
 	}
 	date := daySQL
 	if isTimed(view, view.Metric) {
-		date = "toDate(assumeNotNull(observed_at), 'UTC')"
+		date = "toDate32(assumeNotNull(observed_at), 'UTC')"
 	}
+	day := "toInt32(" + date + ")"
+	// toMonday and toStartOfMonth know no day before 1970.
 	switch view.Bucket {
 	case metric.Week:
-		date = "toMonday(" + date + ")"
+		day += " - toDayOfWeek(" + date + ") + 1"
 	case metric.Month:
-		date = "toStartOfMonth(" + date + ")"
+		day += " - toDayOfMonth(" + date + ") + 1"
 	}
-	return "toInt64(toInt32(" + date + ")) * 86400"
+	return "toInt64(" + day + ") * 86400"
 }

@@ -27,7 +27,7 @@ sources:
 {{- end}}
 metrics:
 {{- range .Measures}}
-  - {metric_key: {{yaml .Metric}}, source_key: {{yaml $.Key}}, computation: sum, inputs: [{measure_key: {{yaml .Key}}}]}
+  - {metric_key: {{yaml .Metric}}, source_key: {{yaml $.Key}}, computation: sum, inputs: [{measure_key: {{yaml .Key}}}]{{with .Label}}, label: {{yaml .}}{{end}}}
 {{- end}}
   - {metric_key: {{yaml .Count}}, source_key: {{yaml .Key}}, computation: count}
 `))
@@ -39,7 +39,7 @@ type catalog struct {
 	Count                            string // the key of the metric that counts rows
 }
 
-type entry struct{ Key, SQL, Metric string }
+type entry struct{ Key, SQL, Metric, Label string }
 
 var bareScalar = regexp.MustCompile(`^[A-Za-z_][\w.]*$`)
 
@@ -57,7 +57,7 @@ var notInKeys = regexp.MustCompile(`[^a-z0-9_]+`)
 type keys map[string]bool
 
 func (taken keys) of(name string) string {
-	base := cmp.Or(strings.Trim(notInKeys.ReplaceAllString(strings.ToLower(name), "_"), "_"), "column")
+	base := cmp.Or(strings.Trim(notInKeys.ReplaceAllString(strings.ToLower(name), "_"), "_"), "unnamed")
 	key := base
 	for n := 2; taken[key]; n++ {
 		key = base + "_" + strconv.Itoa(n)
@@ -69,13 +69,17 @@ func (taken keys) of(name string) string {
 // Catalog returns the draft as a file, and the key of its first metric.
 func (d *Draft) Catalog() (file []byte, firstMetric string, err error) {
 	c := catalog{
-		Key: keys{}.of(d.table.Name), Table: d.table.Database + "." + d.table.Name,
+		Key: keys{}.of(d.table.Name), Table: metric.SourceRef(d.table.Database, d.table.Name),
 		Entity: d.entity.SQL, Time: d.time.SQL, Tenant: d.tenant.SQL,
 	}
 	measures, dimensions := keys{}, keys{}
 	for _, column := range d.measures {
 		key := measures.of(column.Name)
-		c.Measures = append(c.Measures, entry{Key: key, SQL: column.SQL, Metric: c.Key + "." + key})
+		measure := entry{Key: key, SQL: column.SQL, Metric: c.Key + "." + key}
+		if key != column.Name {
+			measure.Label = column.Name
+		}
+		c.Measures = append(c.Measures, measure)
 	}
 	for _, column := range d.dimensions {
 		c.Dimensions = append(c.Dimensions, entry{Key: dimensions.of(column.Name), SQL: column.SQL})
@@ -96,8 +100,8 @@ func (d *Draft) Catalog() (file []byte, firstMetric string, err error) {
 // Summary says what the rows were taken to be.
 func (d *Draft) Summary() string {
 	summary := fmt.Sprintf("A row is about %s, at the time in %s", d.entity.SQL, d.time.SQL)
-	if d.tenant.SQL != "" {
-		summary += ", and belongs to the tenant in " + d.tenant.SQL
+	if d.tenant.SQL == "" {
+		return summary + ". It has no tenant (--tenant), so every caller sees it."
 	}
-	return summary + "."
+	return summary + ", and belongs to the tenant in " + d.tenant.SQL + "."
 }

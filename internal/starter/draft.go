@@ -22,6 +22,7 @@ type Draft struct {
 var (
 	timeType   = regexp.MustCompile(`^Date`)
 	idType     = regexp.MustCompile(`^(String|FixedString|UUID|U?Int\d)`)
+	wholeType  = regexp.MustCompile(`^(U?Int\d|Bool)`)
 	numberType = regexp.MustCompile(`^(U?Int\d|Float|Decimal|Bool)`)
 	textType   = regexp.MustCompile(`^(String|FixedString|UUID|Enum|IPv)`)
 
@@ -42,7 +43,7 @@ func NewDraft(t *Table, chosen Choices) (*Draft, error) {
 		return nil, err
 	}
 	left = without(left, d.tenant)
-	d.time, err = t.choose("--time", chosen.Time, t.Columns, timeScore)
+	d.time, err = t.choose("--time", chosen.Time, t.Columns, t.timeScore)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +58,8 @@ func NewDraft(t *Table, chosen Choices) (*Draft, error) {
 	}
 	for _, c := range without(left, d.entity) {
 		isNumber := numberType.MatchString(c.Type)
-		if isNumber && !idName.MatchString(c.Name) {
+		namesAGroup := idName.MatchString(c.Name) || c.Sorts && wholeType.MatchString(c.Type)
+		if isNumber && !namesAGroup {
 			d.measures = append(d.measures, c)
 		} else if isNumber || textType.MatchString(c.Type) {
 			d.dimensions = append(d.dimensions, c)
@@ -98,12 +100,11 @@ func points(count int, earned bool) int {
 	return 0
 }
 
-func tenantScore(c Column) int {
-	return points(1, idType.MatchString(c.Type) && tenantName.MatchString(c.Name))
-}
+func tenantScore(c Column) int { return points(1, tenantName.MatchString(c.Name)) }
 
-func timeScore(c Column) int {
-	return points(1+points(4, c.Partitions)+points(2, c.Sorts), timeType.MatchString(c.Type))
+// timeScore takes a row's version for its time only if nothing else will do.
+func (t *Table) timeScore(c Column) int {
+	return points(1+points(4, c.Partitions)+points(2, c.Sorts)+points(1, !t.isEngineArgument(c)), timeType.MatchString(c.Type))
 }
 
 func entityScore(c Column) int {

@@ -40,7 +40,7 @@ WHERE database = %s AND table = %s AND default_kind != 'EPHEMERAL'`
 )
 
 var (
-	wrappers = regexp.MustCompile(`LowCardinality\(|Nullable\(`)
+	wrappers = regexp.MustCompile(`LowCardinality\(|Nullable\(|SimpleAggregateFunction\(sum\w*, `)
 	textMap  = regexp.MustCompile(`^Map\(String\)?, (.*)`)
 )
 
@@ -51,6 +51,8 @@ func Read(ctx context.Context, client *clickhouse.Client, reference string) (*Ta
 		t.Database = database
 		t.Name = name
 	}
+	t.Database = strings.Trim(t.Database, "`")
+	t.Name = strings.Trim(t.Name, "`")
 	engines, err := client.Texts(ctx, "init", fmt.Sprintf(engineSQL, quote.Text(t.Database), quote.Text(t.Name)))
 	if err != nil {
 		return nil, err
@@ -94,7 +96,7 @@ func (t *Table) readColumns(ctx context.Context, client *clickhouse.Client) ([]C
 var (
 	plainName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 	// keywords mean something else where an expression starts.
-	keywords = []string{"all", "case", "distinct", "false", "from", "inf", "interval", "nan", "not", "null", "select", "top", "true", "with"}
+	keywords = []string{"all", "case", "current_date", "current_timestamp", "distinct", "false", "from", "inf", "interval", "nan", "not", "null", "select", "top", "true", "with"}
 )
 
 func nameSQL(name string) string {

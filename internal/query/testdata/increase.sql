@@ -11,7 +11,7 @@
 -- p7 list=false ["2026-09-30"]
 -- p8 list=false ["2026-09-01 00:00:00.000"]
 WITH entity_id AS _mc0,
-  toInt64(toInt32(toStartOfMonth(toDate(assumeNotNull(observed_at), 'UTC')))) * 86400 AS _mc1
+  toInt64(toInt32(toDate32(assumeNotNull(observed_at), 'UTC')) - toDayOfMonth(toDate32(assumeNotNull(observed_at), 'UTC')) + 1) * 86400 AS _mc1
 SELECT toString(_mc0), toUInt64(grouping(_mc1)), toInt64(_mc1), toInt64(0), arrayConcat(emptyArrayString()),
   sumIf(_increase, 1)
 FROM (SELECT source_key, entity_id, measure_key, metric_date, observed_at, dimensions, lagInFrame(toNullable(toFloat64(value))) OVER (PARTITION BY source_key, entity_id, measure_key, arraySort(arrayZip(dimensions.1, dimensions.2)), isNull(value) ORDER BY observed_at, value ROWS BETWEEN 1 PRECEDING AND CURRENT ROW) AS _previous,

@@ -21,6 +21,6 @@ SELECT assumeNotNull(toString(email)) AS `mapped:entity`,
   `added` AS `value:added`,
   sha AS `subject:net`
 FROM `insight`.`changes`
-WHERE org IN (SELECT arrayJoin({p1:Array(String)})) AND email IN (SELECT arrayJoin({p0:Array(String)})) AND NOT ignore(toQuarter(at)) AND toDate32(at) BETWEEN {p2:Date32} AND {p3:Date32}))
+WHERE if(toTypeName(org) LIKE '%Enum%', toString(org) IN (SELECT arrayJoin({p1:Array(String)})), org IN (SELECT arrayJoin({p1:Array(String)}))) AND if(toTypeName(email) LIKE '%Enum%', toString(email) IN (SELECT arrayJoin({p0:Array(String)})), email IN (SELECT arrayJoin({p0:Array(String)}))) AND NOT ignore(toQuarter(at)) AND toDate32(at) BETWEEN {p2:Date32} AND {p3:Date32}))
 WHERE 1
 GROUP BY _mc0;

@@ -8,8 +8,8 @@
 WITH entity_id AS _mc0,
   [ifNull(`dimension:language`, '__unknown__'), ifNull(`label:language`, 'Unknown')] AS _mc1
 SELECT toString(_mc0), toUInt64(grouping(_mc1)), toInt64(0), toInt64(0), arrayConcat(_mc1),
-  toFloat64(sumIf(toNullable(`value:net`), 1 AND ifNull(`dimension:repo` IN {p4:Array(String)}, 0))),
-  toFloat64(countIf(1 AND ifNull(`dimension:repo` IN {p4:Array(String)}, 0)))
+  toFloat64(sumIf(toNullable(`value:net`), 1 AND (ifNull(`dimension:repo`, '__unknown__') IN {p4:Array(String)}))),
+  toFloat64(countIf(1 AND (ifNull(`dimension:repo`, '__unknown__') IN {p4:Array(String)})))
 FROM (SELECT *, `mapped:entity` AS entity_id, `mapped:time` AS metric_date FROM (
 SELECT assumeNotNull(toString(email)) AS `mapped:entity`,
   at AS `mapped:time`,
@@ -22,6 +22,6 @@ SELECT assumeNotNull(toString(email)) AS `mapped:entity`,
   toString(`repo`) AS `dimension:repo`,
   `dimension:repo` AS `label:repo`
 FROM `insight`.`changes`
-WHERE org IN (SELECT arrayJoin({p1:Array(String)})) AND email IN (SELECT arrayJoin({p0:Array(String)})) AND NOT ignore(toQuarter(at)) AND toDate32(at) BETWEEN {p2:Date32} AND {p3:Date32} AND `repo` IN (SELECT arrayJoin({p4:Array(String)}))))
+WHERE if(toTypeName(org) LIKE '%Enum%', toString(org) IN (SELECT arrayJoin({p1:Array(String)})), org IN (SELECT arrayJoin({p1:Array(String)}))) AND if(toTypeName(email) LIKE '%Enum%', toString(email) IN (SELECT arrayJoin({p0:Array(String)})), email IN (SELECT arrayJoin({p0:Array(String)}))) AND NOT ignore(toQuarter(at)) AND toDate32(at) BETWEEN {p2:Date32} AND {p3:Date32} AND if(toTypeName(`repo`) LIKE '%Enum%', toString(`repo`) IN (SELECT arrayJoin({p4:Array(String)})), `repo` IN (SELECT arrayJoin({p4:Array(String)})))))
 WHERE 1
 GROUP BY _mc0, _mc1;

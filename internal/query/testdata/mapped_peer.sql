@@ -22,6 +22,6 @@ SELECT assumeNotNull(toString(email)) AS `mapped:entity`,
   (toInt64(added) - deleted
 ) AS `value:net`
 FROM `insight`.`changes`
-WHERE org IN (SELECT arrayJoin({p0:Array(String)})) AND isNotNull(email) AND NOT ignore(toQuarter(at)) AND toDate32(at) BETWEEN {p1:Date32} AND {p2:Date32}))
+WHERE if(toTypeName(org) LIKE '%Enum%', toString(org) IN (SELECT arrayJoin({p0:Array(String)})), org IN (SELECT arrayJoin({p0:Array(String)}))) AND isNotNull(email) AND NOT ignore(toQuarter(at)) AND toDate32(at) BETWEEN {p1:Date32} AND {p2:Date32}))
 WHERE 1
 GROUP BY _mc0;

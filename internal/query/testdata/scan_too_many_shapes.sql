@@ -10,7 +10,7 @@
 -- p3 list=false ["2026-09-30"]
 WITH entity_id AS _mc0,
   toInt64(toInt32(assumeNotNull(toDate32(metric_date)))) * 86400 AS _mc1,
-  toInt64(toInt32(toStartOfMonth(assumeNotNull(toDate32(metric_date))))) * 86400 AS _mc2,
+  toInt64(toInt32(assumeNotNull(toDate32(metric_date))) - toDayOfMonth(assumeNotNull(toDate32(metric_date))) + 1) * 86400 AS _mc2,
   [ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.2[indexOf(dimensions.1, 'repo')]), '__unknown__'), ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.3[indexOf(dimensions.1, 'repo')]), 'Unknown')] AS _mc3
 SELECT toString(_mc0), toUInt64(grouping(_mc1, _mc2, _mc3)), toInt64(_mc1 + _mc2), toInt64(0), arrayConcat(_mc3),
   sumIf(toNullable(toFloat64(value)), measure_key = 'commits'),

@@ -9,7 +9,7 @@
 -- p6 list=false ["2026-09-01"]
 WITH {p0:Array(String)} AS _mc0,
   CAST(transform(toString(entity_id), _mc0, arrayEnumerate(_mc0), toUInt32(0)) AS UInt32) AS _mc1,
-  toInt64(toInt32(toMonday(toDate(assumeNotNull(observed_at), 'UTC')))) * 86400 AS _mc2
+  toInt64(toInt32(toDate32(assumeNotNull(observed_at), 'UTC')) - toDayOfWeek(toDate32(assumeNotNull(observed_at), 'UTC')) + 1) * 86400 AS _mc2
 SELECT _mc0[_mc1], toUInt64(grouping(_mc2)), toInt64(_mc2), toInt64(0), arrayConcat(emptyArrayString()),
   sumIf(toNullable(toFloat64(value)), 1)
 FROM `insight`.`git_rows`

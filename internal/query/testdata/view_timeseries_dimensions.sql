@@ -6,7 +6,7 @@
 -- p3 list=false ["2026-09-30"]
 WITH entity_id AS _mc0,
   [ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.2[indexOf(dimensions.1, 'repo')]), '__unknown__'), ifNull(if(indexOf(dimensions.1, 'branch') = 0, NULL, dimensions.2[indexOf(dimensions.1, 'branch')]), '__unknown__'), ifNull(if(indexOf(dimensions.1, 'repo') = 0, NULL, dimensions.3[indexOf(dimensions.1, 'repo')]), 'Unknown'), ifNull(if(indexOf(dimensions.1, 'branch') = 0, NULL, dimensions.3[indexOf(dimensions.1, 'branch')]), 'Unknown')] AS _mc1,
-  toInt64(toInt32(toMonday(assumeNotNull(toDate32(metric_date))))) * 86400 AS _mc2
+  toInt64(toInt32(assumeNotNull(toDate32(metric_date))) - toDayOfWeek(assumeNotNull(toDate32(metric_date))) + 1) * 86400 AS _mc2
 SELECT toString(_mc0), toUInt64(grouping(_mc1, _mc2)), toInt64(_mc2), toInt64(0), arrayConcat(_mc1),
   sumIf(toNullable(toFloat64(value)), 1),
   toFloat64(countIf(1))
