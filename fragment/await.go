@@ -39,7 +39,7 @@ func (e *Engine) awaitBuilds(ctx context.Context, s *sheet, arrived time.Time) {
 	e.noteMissedPopulations(s)
 	missed := time.Now()
 	for {
-		lacking, onlyThose := s.lackingPopulations()
+		lacking, onlyThose := s.lackingPopulations(InBackground)
 		if !onlyThose {
 			return
 		}
@@ -59,6 +59,29 @@ func (e *Engine) awaitBuilds(ctx context.Context, s *sheet, arrived time.Time) {
 	}
 }
 
+// awaitAside waits for the populations that earlier requests have earned, if a crowd of misses would starve their build.
+func (e *Engine) awaitAside(ctx context.Context, s *sheet, arrived time.Time) {
+	for {
+		lacking, onlyThose := s.lackingPopulations(OnDemand)
+		if !onlyThose {
+			return
+		}
+		changed, patience := e.registry.patienceInCrowd(routesOf(lacking))
+		left := patience - time.Since(arrived)
+		unbuilt := slices.ContainsFunc(lacking, func(population *slot) bool { return !e.builds.Has(population.key) })
+		if unbuilt || left <= 0 {
+			e.fromMemory(lacking)
+			return
+		}
+		select {
+		case <-changed:
+		case <-time.After(left):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
 func routesOf(slots []*slot) []*Route {
 	routes := make([]*Route, len(slots))
 	for i, s := range slots {
@@ -74,7 +97,7 @@ func (e *Engine) noteMissedPopulations(s *sheet) {
 		p := &s.pieces[i]
 		// A population that only lacks these people would not be built again.
 		s.dropUselessPopulations(p)
-		if !p.lacksBackgroundPopulation() || p.populationsFound {
+		if !p.lacksPopulation(InBackground) || p.populationsFound {
 			continue
 		}
 		route := &p.Populations[0]
@@ -90,16 +113,16 @@ func (e *Engine) noteMissedPopulations(s *sheet) {
 	e.registry.seekAlong(withCompany, missed)
 }
 
-func (p *piece) lacksBackgroundPopulation() bool {
-	return p.Builder == InBackground && len(p.Populations) > 0 && !p.done()
+func (p *piece) lacksPopulation(builder Builder) bool {
+	return p.Builder == builder && len(p.Populations) > 0 && !p.done()
 }
 
-// lackingPopulations returns the background populations of unfinished pieces,
-// and whether there are some and they are all that the sheet needs.
-func (s *sheet) lackingPopulations() ([]*slot, bool) {
+// lackingPopulations returns the populations of unfinished pieces, and whether
+// there are some, they are all that the sheet needs, and they all have this builder.
+func (s *sheet) lackingPopulations(builder Builder) ([]*slot, bool) {
 	lacking := s.missing(populationsOf)
 	needsMore := slices.ContainsFunc(s.pieces, func(p piece) bool {
-		return !p.done() && (p.Builder != InBackground || len(p.populations) == 0)
+		return !p.done() && (p.Builder != builder || len(p.populations) == 0)
 	})
 	return lacking, len(lacking) > 0 && !needsMore
 }

@@ -67,6 +67,7 @@ const sharedRounds = 2
 func (l loader) fill(ctx context.Context, s *sheet, freshness freshness) (Bypass, error) {
 	if freshness == reuse {
 		l.engine.awaitBuilds(ctx, s, l.ask.Arrived)
+		l.engine.awaitAside(ctx, s, l.ask.Arrived)
 	}
 	end := l.engine.registry.noteLoad(s)
 	bypass, err := l.loadRounds(ctx, s, freshness)

@@ -12,6 +12,8 @@ const (
 	loadTimeLasts = 30 * time.Second
 	// stalledAfter is how long the builder may finish nothing before callers stop waiting for it.
 	stalledAfter = 15 * time.Second
+	// crowd is the number of misses at once that leave a build on one thread too little of ClickHouse.
+	crowd = 8
 )
 
 // queue is what the registry knows of the background builder. Its fields are guarded by Registry.mu.
@@ -117,13 +119,13 @@ func (r *Registry) noteBuildEnded() {
 	r.queue.announce()
 }
 
-// noteLoad records that a request begins to load what its background populations would have given it.
+// noteLoad records that a request begins to load what its populations would have given it.
 // The request must call end, which records how long that took if it succeeded.
 func (r *Registry) noteLoad(s *sheet) (end func(succeeded bool)) {
 	began := r.now()
 	var records []*record
 	for i := range s.pieces {
-		if p := &s.pieces[i]; p.lacksBackgroundPopulation() {
+		if p := &s.pieces[i]; p.lacksPopulation(InBackground) || p.lacksPopulation(OnDemand) {
 			records = append(records, r.beginLoad(&p.Populations[0], began))
 		}
 	}
@@ -142,6 +144,9 @@ func (r *Registry) beginLoad(population *Route, now time.Time) *record {
 		known.loadingSince = now
 	}
 	known.loading++
+	if known.loading >= crowd {
+		known.crowdedAt = now
+	}
 	return known
 }
 
@@ -167,6 +172,23 @@ func (r *Registry) patience(populations []*Route) time.Duration {
 		}
 	}
 	return patience
+}
+
+// patienceInCrowd is patience for populations that are built on demand, and zero unless
+// a crowd has lately missed them. It also returns the event of a build's end.
+func (r *Registry) patienceInCrowd(populations []*Route) (<-chan struct{}, time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var patience time.Duration
+	for _, population := range populations {
+		known := r.recordOf(population)
+		missTime := known.missTime(r.now())
+		// While the crowd waits, none of it is loading.
+		if r.now().Sub(known.crowdedAt) < 2*missTime {
+			patience = max(patience, missTime)
+		}
+	}
+	return r.queue.changed, patience
 }
 
 // soonKeyed reports whether populations that have no key yet are sought, and have not been so for long.

@@ -68,6 +68,7 @@ type loads struct {
 	// loading is the number under way, of which there have been some since loadingSince.
 	loading      int
 	loadingSince time.Time
+	crowdedAt    time.Time // when that number last reached a crowd
 }
 
 // Use is how a population has been asked for.

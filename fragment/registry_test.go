@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -174,6 +175,35 @@ func TestNobodyWaitsForAStalledBuilderOrAmongFewVisitors(t *testing.T) {
 	r.registry.queue.movedAt = time.Now()
 	r.registry.recordOf(populations[0].Route).missedAt = time.Now().Add(-2 * time.Hour)
 	r.expect(Miss, 1, r.arriving(10))
+}
+
+func TestOnlyACrowdWaitsForAPopulationThatIsBuiltOnDemand(t *testing.T) {
+	for _, c := range []struct {
+		loading  int
+		loadTime time.Duration
+		want     Status
+	}{{crowd, time.Hour, Hit}, {crowd, 50 * time.Millisecond, Miss}, {crowd - 1, time.Hour, Miss}} {
+		w := newWorld(t)
+		w.populations = true
+		w.builder = OnDemand
+		r := w.replica()
+		populations, _ := r.population()
+		var known *record
+		for range c.loading {
+			known = r.registry.beginLoad(populations[0].Route, time.Now())
+		}
+		r.registry.endLoad(known, c.loadTime, true)
+		release := sync.OnceFunc(r.buildSlowly())
+		if c.want == Hit {
+			// The registry first reads the clock to work out the caller's patience.
+			r.registry.now = func() time.Time { go release(); return time.Now() }
+		}
+		answer, err := r.Answer(t.Context(), r.arriving(1))
+		if err != nil || answer.Status != c.want {
+			t.Errorf("%+v: got a %s, %v", c, answer.Status, err)
+		}
+		release()
+	}
 }
 
 func TestMissThatFailedIsNoReasonToWait(t *testing.T) {

@@ -54,10 +54,10 @@ func (b *bench) measureMapped(sortedBy string) {
 			rig.Metric("git.net_lines", `{"view":"timeseries","bucket":"week","dimensions":["language"]}`)))
 	}
 	ours := func(first, end int) load {
-		return load{url: s.URL + resultsPath, bodies: requests[first:end], inFlight: 16}
+		return load{url: s.URL + resultsPath, bodies: requests[first:end], inFlight: 64}
 	}
 	byHand := func(first, end int) load {
-		return load{url: "http://" + b.clickhouse.HTTP + "/?database=" + *database, bodies: queries[first:end], inFlight: 16}
+		return load{url: "http://" + b.clickhouse.HTTP + "/?database=" + *database, bodies: queries[first:end], inFlight: 64}
 	}
 	name := "mapped, sorted by " + sortedBy
 	fmt.Printf("\nA mapped table of %d rows, sorted by %s\n\n%s\n", *people*2500, sortedBy, tableHead)
