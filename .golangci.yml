@@ -83,7 +83,7 @@ linters:
             - github.com/metricache/metricache/internal/upstream
           deny: *project
         one-json-library:
-          deny: [{pkg: encoding/json, desc: "it ignores the tags of github.com/go-json-experiment/json"}]
+          deny: [{pkg: encoding/json$, desc: "use encoding/json/v2, whose tags and defaults differ"}]
         escaped-pages:
           files: ["**/api/**"]
           deny: [{pkg: text/template, desc: "pages must escape what they show"}]

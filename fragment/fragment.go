@@ -2,10 +2,9 @@ package fragment
 
 import (
 	"encoding/binary"
+	"encoding/json/v2"
 	"math"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/metricache/metricache/internal/metric"
 	"github.com/metricache/metricache/internal/table"

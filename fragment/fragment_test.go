@@ -2,11 +2,10 @@ package fragment
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"math"
 	"testing"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/metricache/metricache/internal/metric"
 	"github.com/metricache/metricache/internal/table"

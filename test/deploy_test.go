@@ -2,6 +2,7 @@ package test
 
 import (
 	"bytes"
+	"encoding/json/v2"
 	"errors"
 	"io"
 	"net/http"
@@ -12,7 +13,6 @@ import (
 	"testing"
 
 	"github.com/alicebob/miniredis/v2"
-	"github.com/go-json-experiment/json"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/metricache/metricache/internal/dev/child"

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"encoding/json/v2"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -12,8 +13,6 @@ import (
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/metricache/metricache/internal/dev/rig"
 	"github.com/metricache/metricache/internal/dev/sample"

@@ -2,12 +2,11 @@ package test
 
 import (
 	"bytes"
+	"encoding/json/v2"
 	"math/rand/v2"
 	"net/http"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/metricache/metricache/internal/dev/rig"
 	"github.com/metricache/metricache/internal/dev/sample"

@@ -2,14 +2,13 @@ package test
 
 import (
 	"bytes"
+	"encoding/json/v2"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/metricache/metricache/internal/dev/insight"
 	"github.com/metricache/metricache/internal/dev/rig"

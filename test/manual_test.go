@@ -1,6 +1,7 @@
 package test
 
 import (
+	"encoding/json/v2"
 	"net/http"
 	"os"
 	"os/exec"
@@ -10,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/getkin/kin-openapi/openapi3"
-	"github.com/go-json-experiment/json"
 
 	"github.com/metricache/metricache/internal/dev/child"
 	"github.com/metricache/metricache/internal/dev/rig"

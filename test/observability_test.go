@@ -1,6 +1,7 @@
 package test
 
 import (
+	"encoding/json/v2"
 	"fmt"
 	"net/http"
 	"os"
@@ -9,8 +10,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/metricache/metricache/internal/dev/child"
 	"github.com/metricache/metricache/internal/dev/rig"

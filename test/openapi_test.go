@@ -2,9 +2,9 @@ package test
 
 import (
 	"cmp"
+	"encoding/json/v2"
 
 	"github.com/getkin/kin-openapi/openapi3"
-	"github.com/go-json-experiment/json"
 
 	"github.com/metricache/metricache/internal/dev/rig"
 )

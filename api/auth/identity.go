@@ -3,13 +3,12 @@ package auth
 import (
 	"bytes"
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/metricache/metricache/internal/metric"
 )

@@ -3,12 +3,11 @@ package flat
 
 import (
 	"encoding/csv"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"io"
 	"regexp"
 	"slices"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/metricache/metricache/internal/metric"
 )

@@ -2,11 +2,10 @@ package main
 
 import (
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"net/http"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/metricache/metricache/config"
 	"github.com/metricache/metricache/fragment"

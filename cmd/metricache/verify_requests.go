@@ -3,12 +3,11 @@ package main
 import (
 	"bytes"
 	"context"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/metricache/metricache/internal/metric"
 	"github.com/metricache/metricache/internal/route"

@@ -2,10 +2,9 @@ package hold
 
 import (
 	"context"
+	"encoding/json/v2"
 	"fmt"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/metricache/metricache/epoch"
 	"github.com/metricache/metricache/internal/clickhouse"

@@ -4,11 +4,10 @@ package metric
 
 import (
 	"crypto/sha256"
+	"encoding/json/jsontext"
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Catalog is the set of metrics that can be asked for. It never changes once built.

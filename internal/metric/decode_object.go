@@ -2,12 +2,11 @@ package metric
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"fmt"
 	"regexp"
 	"slices"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // decoder takes members out of objects, so that what is left is unknown. It keeps the first error.

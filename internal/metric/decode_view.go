@@ -1,9 +1,8 @@
 package metric
 
 import (
+	"encoding/json/jsontext"
 	"slices"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 type draftView struct {

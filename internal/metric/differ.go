@@ -2,12 +2,11 @@ package metric
 
 import (
 	"cmp"
+	"encoding/json/v2"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
-
-	"github.com/go-json-experiment/json"
 )
 
 // Difference is the first place at which two results disagree.

@@ -5,8 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/google/uuid"
+	"uuid"
 )
 
 // maxIDBytes has room for any e-mail address.
@@ -14,10 +13,8 @@ const maxIDBytes = 256
 
 // ParseID returns the canonical spelling of a UUID that is not nil.
 func ParseID(text string) (string, bool) {
-	text = strings.TrimSpace(text)
-	id, err := uuid.Parse(text)
-	// Parse takes any two characters for the braces; Validate does not.
-	return id.String(), err == nil && id != uuid.Nil && uuid.Validate(text) == nil
+	id, err := uuid.Parse(strings.TrimSpace(text))
+	return id.String(), err == nil && id != uuid.Nil()
 }
 
 // IsCanonicalUUID reports whether an id is a UUID in lower case, with its dashes.

@@ -2,9 +2,8 @@ package metric
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
 	"slices"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Kind names a view.

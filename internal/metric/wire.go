@@ -1,10 +1,9 @@
 package metric
 
 import (
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"slices"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Marshal encodes one of the project's own types, which cannot fail. Bytes

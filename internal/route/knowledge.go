@@ -3,6 +3,7 @@ package route
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -10,8 +11,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/metricache/metricache/cache"
 	"github.com/metricache/metricache/epoch"

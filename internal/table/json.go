@@ -1,10 +1,9 @@
 package table
 
 import (
+	"encoding/json/jsontext"
 	"math"
 	"strconv"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // openRow starts an entity's object.

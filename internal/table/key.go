@@ -2,8 +2,7 @@ package table
 
 import (
 	"encoding/binary"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/metricache/metricache/internal/metric"
 )

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"encoding/json/jsontext"
 	"maps"
 	"math"
 	"regexp"
@@ -8,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/metricache/metricache/internal/metric"
 )

@@ -2,14 +2,13 @@ package upstream
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/metricache/metricache/fragment"
 	"github.com/metricache/metricache/internal/metric"

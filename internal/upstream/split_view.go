@@ -1,12 +1,11 @@
 package upstream
 
 import (
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/metricache/metricache/fragment"
 	"github.com/metricache/metricache/internal/metric"

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"math"
@@ -10,7 +11,6 @@ import (
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
-	"github.com/go-json-experiment/json"
 
 	"github.com/metricache/metricache/internal/dev/rig"
 	"github.com/metricache/metricache/internal/dev/sample"

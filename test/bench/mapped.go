@@ -2,12 +2,11 @@ package main
 
 import (
 	"bytes"
+	"encoding/json/v2"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/metricache/metricache/internal/dev/rig"
 	"github.com/metricache/metricache/internal/metric"

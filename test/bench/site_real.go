@@ -4,14 +4,13 @@ import (
 	"bufio"
 	"cmp"
 	_ "embed"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"syscall"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/metricache/metricache/internal/dev/embedded"
 	"github.com/metricache/metricache/internal/dev/rig"

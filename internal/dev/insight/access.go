@@ -1,10 +1,9 @@
 package insight
 
 import (
+	"encoding/json/v2"
 	"net/http"
 	"slices"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/metricache/metricache/internal/dev/rig"
 	"github.com/metricache/metricache/internal/metric"

@@ -2,8 +2,7 @@ package insight
 
 import (
 	"context"
-
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
 
 	"github.com/metricache/metricache/internal/dev/rig"
 	"github.com/metricache/metricache/internal/metric"

@@ -2,9 +2,8 @@ package insight
 
 import (
 	"context"
+	"encoding/json/v2"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 )
 
 // row holds the columns of any query for a view. Each query selects only some of them.

@@ -2,13 +2,12 @@ package insight
 
 import (
 	"context"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"io"
 	"net/http"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/metricache/metricache/internal/dev/rig"
 	"github.com/metricache/metricache/internal/metric"

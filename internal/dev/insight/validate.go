@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/metricache/metricache/internal/metric"
 )
@@ -70,7 +69,7 @@ func (e *entity) validate() *problem {
 			continue
 		}
 		id, err := uuid.Parse(text)
-		if err != nil || id == uuid.Nil {
+		if err != nil || id == uuid.Nil() {
 			return invalid("entity.ids", "not a person's id")
 		}
 		if !slices.Contains(ids, id.String()) {
