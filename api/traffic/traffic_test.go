@@ -32,8 +32,8 @@ func TestStrangersPushNoRequestOut(t *testing.T) {
 	var r Recorder
 	r.Note(Request{Ended: time.Now()})
 	for range 2 * mostRecent {
-		r.Note(Request{Result: Result{Outcome: Refused}, Ended: time.Now()})
-		r.Note(Request{Result: Result{Outcome: Refused, Reason: WrongIssuer}, Ended: time.Now()})
+		r.Note(Request{Outcome: Refused, Ended: time.Now()})
+		r.Note(Request{Outcome: Refused, Reason: WrongIssuer, Ended: time.Now()})
 	}
 	if recent := r.Summary(time.Now()).Recent; len(recent) != 2 || recent[0].Outcome != Hit {
 		t.Errorf("the recent requests are %v", recent)

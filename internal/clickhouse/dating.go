@@ -42,7 +42,7 @@ func datingOf(ddl string) dating {
 	if wrapper != "" || kind == "Date32" || merges && !sortsByDate(keys[3], name) {
 		return dating{}
 	}
-	return dating{Dating: epoch.Dating{Column: name, Timed: kind != "Date"}, zone: zone}
+	return dating{Column: name, Timed: kind != "Date", zone: zone}
 }
 
 // sortsByDate reports whether rows with the same sorting key have the same date in a column.
