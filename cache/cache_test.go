@@ -224,3 +224,19 @@ func TestSweepOfARedisThatOthersHaveFilledIsInVain(t *testing.T) {
 		t.Errorf("got %t, %v", inVain, err)
 	}
 }
+
+func TestOnlyLastingSlownessCountsAgainstRedis(t *testing.T) {
+	const limit = time.Minute
+	var s shard
+	longAgo := time.Now().Add(-time.Hour)
+	if s.keepsBeingSlow(longAgo, limit) {
+		t.Error("one slow answer counts")
+	}
+	s.slowSince.Store(&longAgo)
+	if !s.keepsBeingSlow(longAgo, limit) {
+		t.Error("an hour of slow answers does not count")
+	}
+	if s.keepsBeingSlow(time.Now(), limit) || s.keepsBeingSlow(longAgo, limit) {
+		t.Error("a quick answer has not ended it")
+	}
+}

@@ -26,6 +26,9 @@ type remote struct {
 
 // shard is one Redis master. Each has its own breaker, so a dead one loses only its own keys.
 type shard struct {
+	// slowSince is when its answers began to be slow, or nil.
+	slowSince atomic.Pointer[time.Time]
+
 	node    redis.Cmdable
 	breaker *flow.Breaker
 	writing atomic.Int64 // bytes on their way to it
@@ -124,6 +127,19 @@ func (r *remote) doKey(ctx context.Context, key, operation string, command func(
 // errSlow is a failure for the breaker alone. A miss makes several calls in a row, so slow ones cost it more than they save.
 var errSlow = errors.New("it answers too slowly")
 
+// keepsBeingSlow takes in an answer, and reports whether all have taken longer than limit for a
+// second. A busy moment of our own delays many calls at once, and says nothing of Redis.
+func (s *shard) keepsBeingSlow(askedAt time.Time, limit time.Duration) bool {
+	now := time.Now()
+	if now.Sub(askedAt) <= limit {
+		s.slowSince.Store(nil)
+		return false
+	}
+	s.slowSince.CompareAndSwap(nil, &now)
+	since := s.slowSince.Load()
+	return since != nil && now.Sub(*since) > time.Second
+}
+
 // do runs one command or pipeline within the timeout, unless the shard's breaker is open.
 func (r *remote) do(ctx context.Context, s *shard, operation string, command func(context.Context) error) error {
 	var refusal error
@@ -141,7 +157,7 @@ func (r *remote) do(ctx context.Context, s *shard, operation string, command fun
 			refusal = err // an answer, so the server is well
 			err = nil
 		}
-		if err == nil && time.Since(began) > r.timeout/3 && operation != "write" {
+		if err == nil && operation != "write" && s.keepsBeingSlow(began, r.timeout/3) {
 			return errSlow
 		}
 		return err
