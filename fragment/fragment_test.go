@@ -43,7 +43,7 @@ func FuzzFragment(f *testing.F) {
 			t.Fatalf("a body came back as %q, %v", got, err)
 		}
 		body, _ := Fragment(stored).JSON()
-		table.Rows(body).JSON(views[0], []string{id}, nil)
+		table.Rows(body).JSON(new(table.Finder), views[0], []string{id}, nil)
 		for _, view := range views {
 			rows, err := table.Readout{View: view, IDs: []string{id}, Basis: []table.Table{body, body}}.JSON()
 			if err == nil && rows[0] != nil && !jsontext.Value(rows[0]).IsValid() {

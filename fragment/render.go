@@ -167,7 +167,7 @@ func (e *Engine) bodies(s *sheet, p *piece) ([][]byte, error) {
 func (e *Engine) readOut(s *sheet, p *piece) ([][]byte, error) {
 	ids := s.plan.request.IDs
 	if stored := p.populations[0].fragment.open(); stored.kind == rowsKind {
-		return table.Rows(stored.body).JSON(p.View, ids, cmp.Or(p.envelope, noEnvelope).Unknown.View), nil
+		return table.Rows(stored.body).JSON(&s.finder, p.View, ids, cmp.Or(p.envelope, noEnvelope).Unknown.View), nil
 	}
 	readout := table.Readout{View: p.View, IDs: ids}
 	for _, population := range p.populations {

@@ -17,6 +17,8 @@ type sheet struct {
 	// bypass is why nothing on the sheet has a key, if nothing has.
 	bypass Bypass
 
+	finder table.Finder
+
 	// private says that some result is for this caller alone.
 	private bool
 	// unconfirmed says that all results are fresh, and may be newer than the pin.
@@ -178,7 +180,7 @@ func (s *sheet) dropUselessPopulations(p *piece) {
 	p.populationsFound = true
 	stored := p.populations[0].fragment.open()
 	rows := table.Rows(stored.body)
-	if stored.kind != rowsKind || rows.CanAnswer(s.plan.request.IDs) {
+	if stored.kind != rowsKind || rows.CanAnswer(&s.finder, s.plan.request.IDs) {
 		return
 	}
 	p.populations = nil
@@ -186,8 +188,8 @@ func (s *sheet) dropUselessPopulations(p *piece) {
 		return
 	}
 	for _, own := range s.ownSlots(p) {
-		if own.missing() && rows.Has(own.id) {
-			own.fragment = JSON(rows.Append(nil, own.id), stored.Wrapping)
+		if own.missing() && rows.Has(&s.finder, own.id) {
+			own.fragment = JSON(rows.Append(nil, &s.finder, own.id), stored.Wrapping)
 		}
 	}
 }

@@ -33,18 +33,18 @@ func (r Rows) tables() (dictionary, entities Table) {
 }
 
 // Has reports whether the entity was asked for, though it may have no rows.
-func (r Rows) Has(id string) bool {
+func (r Rows) Has(finder *Finder, id string) bool {
 	_, entities := r.tables()
-	_, found := entities.entity(id)
+	_, found := finder.entity(entities, id)
 	return found
 }
 
 // CanAnswer reports whether it has every entity, and they are within a view's limit of rows together.
-func (r Rows) CanAnswer(ids []string) bool {
+func (r Rows) CanAnswer(finder *Finder, ids []string) bool {
 	_, entities := r.tables()
 	size := 0
 	for _, id := range ids {
-		payload, found := entities.entity(id)
+		payload, found := finder.entity(entities, id)
 		if !found {
 			return false
 		}
@@ -54,9 +54,9 @@ func (r Rows) CanAnswer(ids []string) bool {
 }
 
 // Append adds an entity's rows to b, with commas between them.
-func (r Rows) Append(b []byte, id string) []byte {
+func (r Rows) Append(b []byte, finder *Finder, id string) []byte {
 	dictionary, entities := r.tables()
-	payload, _ := entities.entity(id)
+	payload, _ := finder.entity(entities, id)
 	payload.uint() // the size
 	for first := true; len(payload) > 0; first = false {
 		if !first {
@@ -83,9 +83,10 @@ func (r Rows) Append(b []byte, id string) []byte {
 }
 
 // JSON is Readout.JSON for an upstream's rows. more is an object with further members of a whole view.
-func (r Rows) JSON(view *metric.View, ids []string, more []byte) [][]byte {
+func (r Rows) JSON(finder *Finder, view *metric.View, ids []string, more []byte) [][]byte {
+	appendRows := func(b []byte, id string) []byte { return r.Append(b, finder, id) }
 	if view.PerEntity() {
-		return eachEntity(ids, r.Append)
+		return eachEntity(ids, appendRows)
 	}
 	b := []byte(`{"view":"` + string(view.Kind) + `"`)
 	switch view.Kind {
@@ -98,7 +99,7 @@ func (r Rows) JSON(view *metric.View, ids []string, more []byte) [][]byte {
 	default:
 		b = append(b, `,"values":[`...)
 	}
-	rows := slices.DeleteFunc(eachEntity(ids, r.Append), func(row []byte) bool { return len(row) == 0 })
+	rows := slices.DeleteFunc(eachEntity(ids, appendRows), func(row []byte) bool { return len(row) == 0 })
 	b = append(b, bytes.Join(rows, []byte(","))...)
 	b = append(b, ']')
 	if len(more) > len("{}") {

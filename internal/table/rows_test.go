@@ -3,6 +3,8 @@ package table
 import (
 	"bytes"
 	"fmt"
+	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/metricache/metricache/internal/metric"
@@ -22,15 +24,16 @@ func TestRowsComeBackByteForByte(t *testing.T) {
 		builder.Add(id, own, 2000)
 	}
 	packed := builder.Rows()
+	var finder Finder
 	for id, own := range rows {
-		if got := packed.Append(nil, id); !packed.Has(id) || !bytes.Equal(got, bytes.Join(own, []byte(","))) {
+		if got := packed.Append(nil, &finder, id); !packed.Has(&finder, id) || !bytes.Equal(got, bytes.Join(own, []byte(","))) {
 			t.Errorf("got %s, want %s", got, own)
 		}
 	}
-	if !packed.CanAnswer([]string{person(1), person(3)}) || packed.CanAnswer([]string{person(1), person(4)}) {
+	if !packed.CanAnswer(&finder, []string{person(1), person(3)}) || packed.CanAnswer(&finder, []string{person(1), person(4)}) {
 		t.Error("it should answer for exactly those who were added")
 	}
-	if packed.CanAnswer([]string{person(1), person(2), person(3)}) {
+	if packed.CanAnswer(&finder, []string{person(1), person(2), person(3)}) {
 		t.Error("it answers past the limit of rows")
 	}
 }
@@ -45,7 +48,7 @@ func TestWholeViewOfRowsIsInTheContractsOrder(t *testing.T) {
 		`{"view":"breakdown","dimensions":["d"],"values":[1,3],"x":1}`: {Kind: metric.BreakdownView, Dimensions: []string{"d"}},
 		`{"view":"histogram","values":[3,1],"x":1}`:                    {Kind: metric.HistogramView},
 	} {
-		if got := builder.Rows().JSON(view, []string{person(3), person(2), person(1)}, []byte(`{"x":1}`)); string(got[0]) != want {
+		if got := builder.Rows().JSON(new(Finder), view, []string{person(3), person(2), person(1)}, []byte(`{"x":1}`)); string(got[0]) != want {
 			t.Errorf("got %s, want %s", got[0], want)
 		}
 	}
@@ -63,5 +66,25 @@ func TestPeerRowsTakeAFractionOfTheirText(t *testing.T) {
 	}
 	if packed := len(builder.Rows()); packed > text/3 {
 		t.Errorf("%d bytes of rows take %d", text, packed)
+	}
+}
+
+func TestOneFinderServesTablesOfDifferentPeople(t *testing.T) {
+	var finder Finder
+	for _, people := range [][]int{{1, 2, 3}, {1, 2, 3}, {2, 3}, {1, 3}, {}, {3}} {
+		var b RowsBuilder
+		for _, n := range people {
+			b.Add(person(n), [][]byte{[]byte(strconv.Itoa(n))}, 1)
+		}
+		rows := b.Rows()
+		for n := 1; n <= 3; n++ {
+			want := ""
+			if slices.Contains(people, n) {
+				want = strconv.Itoa(n)
+			}
+			if got := string(rows.Append(nil, &finder, person(n))); got != want {
+				t.Errorf("among %v, person %d has %q", people, n, got)
+			}
+		}
 	}
 }

@@ -80,12 +80,17 @@ func (t Table) record(i int) (key []byte, payload cursor) {
 	return key, payload
 }
 
-// find returns the payload of a key, and whether the table has the key.
-func (t Table) find(key []byte) (cursor, bool) {
-	i, found := sort.Find(t.count(), func(i int) int {
+// search returns the position of a key, and whether the table has the key.
+func (t Table) search(key []byte) (int, bool) {
+	return sort.Find(t.count(), func(i int) int {
 		candidate, _ := t.record(i)
 		return bytes.Compare(key, candidate)
 	})
+}
+
+// find returns the payload of a key, and whether the table has the key.
+func (t Table) find(key []byte) (cursor, bool) {
+	i, found := t.search(key)
 	if !found {
 		return nil, false
 	}

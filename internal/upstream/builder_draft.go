@@ -44,7 +44,7 @@ func (d *draft) add(p *part, ids []string) {
 	}
 	// A whole view is put together from rows at each readout. That must give what the upstream sends, in its order.
 	if view := d.want.Route.View; first && !view.PerEntity() {
-		ours := d.rows.Rows().JSON(view, ids, p.others)[0]
+		ours := d.rows.Rows().JSON(new(table.Finder), view, ids, p.others)[0]
 		if difference := metric.Differ("view", ours, p.whole); difference != nil {
 			d.giveUp("its rows do not add up to the upstream's view at " + difference.Path)
 		}

@@ -69,19 +69,23 @@ func (t *trial) measureRepeats(screens int) {
 	if s.draftURL == "" {
 		return
 	}
-	drafts := s.visit(s.draftURL, requests, 16)
+	drafts := s.visit(s.draftURL, requests, 4)
 	drafts.run()
 	t.target("repeats", "× Insight's draft cache", ours/bestRate("Repeats from Insight's draft cache", drafts), "at least", 10)
 }
 
-// bestRate is the better of a load's rates with 16 and 64 in flight.
+// bestRate is the best of a load's rates with ever more in flight. It stops once the rate falls: a cache
+// that is too busy for its Redis sends everything to ClickHouse, and more requests would only time out.
 func bestRate(name string, l load) float64 {
 	l.length = length()
 	best := 0.0
-	for _, inFlight := range []int{16, 64} {
+	for _, inFlight := range []int{4, 16, 64} {
 		l.inFlight = inFlight
-		measured := report(fmt.Sprintf("%s, %d in flight", name, inFlight), l.run())
-		best = max(best, measured.rate())
+		rate := report(fmt.Sprintf("%s, %d in flight", name, inFlight), l.run()).rate()
+		if rate < best {
+			break
+		}
+		best = rate
 	}
 	return best
 }
