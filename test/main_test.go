@@ -3,6 +3,7 @@ package test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -24,6 +25,8 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	// Most parallel tests wait for timers, so more of them run at once than there are cores. A flag still overrides this.
+	_ = flag.Set("test.parallel", "8")
 	if err := setUp(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

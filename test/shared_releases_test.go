@@ -74,9 +74,11 @@ func TestSharedConformanceOnTwoShards(t *testing.T) {
 		w.neverCached(w.serve("--redis-url=memory", "--clickhouse-user=only_here"), "code_observations_local", "READ ON REMOTE")
 		w.sql("GRANT READ ON REMOTE TO only_here")
 		s := w.serve("--redis-url=memory", "--clickhouse-user=only_here")
-		s.awaitHit(commits(1, 1, rig.Period))
+		// Such readings can take longer than this small table's queries, and then only a page waits for them.
+		paged := commits(1, 1, `{"view":"breakdown","dimensions":["repository"],"page":{"size":100}}`)
+		s.awaitHit(paged)
 		worlds[1].sql(insertCommits("code_observations_local", 1, "2026-09-10", 7))
-		s.ask(miss, commits(1, 1, rig.Period))
+		s.ask(miss, paged)
 	})
 }
 
@@ -185,7 +187,13 @@ func startReplicas(t *testing.T) []*world {
 	w.must(sample.Load(t.Context(), w.own, "loaded", soakPeople, 1, lastDay))
 	for _, table := range []string{"code_observations", "metric_entity_cohorts_current"} {
 		ddl := w.sql("SELECT create_table_query FROM system.tables WHERE database = 'loaded' AND name = '" + table + "' FORMAT TSVRaw")
-		w.sql(strings.NewReplacer("loaded.", "", "MergeTree", "ReplicatedMergeTree").Replace(ddl), "INSERT INTO "+table+" SELECT * FROM loaded."+table)
+		w.sql(strings.NewReplacer("loaded.", "", "MergeTree", "ReplicatedMergeTree").Replace(ddl))
+		for _, replica := range worlds {
+			w.eventually("the table has started", func() bool {
+				return replica.sql("SELECT is_readonly FROM system.replicas WHERE table = '"+table+"'") == "0"
+			})
+		}
+		w.sql("INSERT INTO " + table + " SELECT * FROM loaded." + table)
 		worlds[1].sql("SYSTEM SYNC REPLICA " + table)
 	}
 	return worlds
