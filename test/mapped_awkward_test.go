@@ -37,7 +37,7 @@ func TestFilterOfAMappedTablePicksTheGroupThatABreakdownShows(t *testing.T) {
 		"INSERT INTO t VALUES ('a', '2026-09-05', 'go', 1), ('a', '2026-09-05', 'go ', 20), ('a', '2026-09-05', '', 300), ('a', '2026-09-05', NULL, 4000)")
 	w.drafted("t")
 	s := w.serve(w.miniredis())
-	for values, want := range map[string]string{"go": "1", "go ": "20", "": "300", "__unknown__": "4000", "|go|__unknown__": "4301"} {
+	for values, want := range map[string]string{"go": "1", "go |rust": "20", "": "300", "__unknown__": "4000", "|go|__unknown__": "4301"} {
 		request := filteredSum("t.n", "lang", strings.Split(values, "|")...)
 		s.expect(http.StatusOK, request, `"value":`+want+"}")
 		s.awaitHit(request)
