@@ -88,7 +88,6 @@ func calculate(key string, readings []reading, start, first, last time.Time, kee
 }
 
 func TestOperationalMetricsEqualAPlainCalculation(t *testing.T) {
-	t.Parallel()
 	const people = 12
 	w, dice := newWorldOf(t, people, 1), rand.New(rand.NewPCG(8, 8))
 	readings := w.randomReadings(dice, people)

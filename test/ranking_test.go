@@ -13,7 +13,6 @@ import (
 
 // A page ranks by a subquery, so one page that holds everything is a second opinion.
 func TestRankingInThePassEqualsRankingApart(t *testing.T) {
-	t.Parallel()
 	w, dice := newWorldOf(t, 14, 75), rand.New(rand.NewPCG(5, 5))
 	w.sql("INSERT INTO code_observations (tenant_id, source_key, entity_type, entity_id, metric_date, measure_key, value, dimensions) " +
 		"SELECT tenant_id, source_key, entity_type, entity_id, metric_date, measure_key, if(toDayOfMonth(metric_date) % 2, 1, NULL), " +

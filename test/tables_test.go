@@ -168,7 +168,6 @@ func TestRowPolicyIsPartOfAnEpochOrEndsCaching(t *testing.T) {
 }
 
 func TestNoEntryOutlivesTheTTLWhateverItsEpochMissed(t *testing.T) {
-	t.Parallel()
 	w := newWorldOf(t, 8, 62)
 	service := w.front(w.serve().URL)
 	s := w.serve("--upstream-url="+service.URL, w.miniredis(), "--ttl=3s", "--verify-share=0")
