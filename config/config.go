@@ -33,11 +33,12 @@ type Config struct {
 	TenantScope   bool   `group:"Results" default:"true" help:"Filter rows by the caller's tenant."`
 	TenantMetrics bool   `group:"Results" default:"false" help:"Allow the tenant entity type. An upstream decides that for its own metrics."`
 
-	RedisURL     string        `group:"Cache" placeholder:"URL" help:"Redis's URL, or the word memory to cache in this process only. Empty turns caching off."`
-	Cache        bool          `group:"Cache" default:"true" help:"false turns caching off. With an upstream, every request then passes through."`
-	TTL          time.Duration `group:"Cache" default:"12h" help:"The greatest age of an entry. 0 turns caching off."`
-	MaxStaleness time.Duration `group:"Cache" default:"0s" help:"How old an epoch may be. 0: it is read after the request arrived."`
-	Memory       Bytes         `group:"Cache" default:"128MiB" help:"The size of the memory tier. 0 leaves only Redis, without populations."`
+	RedisURL      string        `group:"Cache" placeholder:"URL" help:"Redis's URL, or the word memory to cache in this process only. Empty turns caching off."`
+	Cache         bool          `group:"Cache" default:"true" help:"false turns caching off. With an upstream, every request then passes through."`
+	TTL           time.Duration `group:"Cache" default:"12h" help:"The greatest age of an entry. 0 turns caching off."`
+	MaxStaleness  time.Duration `group:"Cache" default:"0s" help:"How old an epoch may be. 0: it is read after the request arrived."`
+	EpochPatience time.Duration `group:"Cache" default:"50ms" help:"Requests always wait for epochs that are read within this time. Past it, one that computes faster does without the cache."`
+	Memory        Bytes         `group:"Cache" default:"128MiB" help:"The size of the memory tier. 0 leaves only Redis, without populations."`
 
 	RedisCAFile        string        `group:"Redis" name:"redis-ca-file" placeholder:"FILE" help:"The CA of a rediss:// server."`
 	RedisPrefix        string        `group:"Redis" default:"metricache:" help:"How every key that we touch starts."`

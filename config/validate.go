@@ -104,6 +104,7 @@ func (c *Config) checkLimits(p *problems) {
 		flag  string
 		value int
 	}{
+		{"epoch-patience", int(c.EpochPatience)},
 		{"redis-timeout", int(c.RedisTimeout)},
 		{"redis-max-keys", c.RedisMaxKeys},
 		{"redis-chunk-keys", c.RedisChunkKeys},

@@ -9,9 +9,8 @@ import (
 )
 
 const (
-	// Readings count as slow only if each of the last few took longer than slowReading, so that a busy moment costs no hit.
+	// Readings count as slow only if each of the last few was, so that a busy moment costs no hit.
 	slowReadings = 3
-	slowReading  = 50 * time.Millisecond
 	// While nobody waits for readings, one is still made this often, or after restingShare times as long as the last took.
 	probeEvery   = 250 * time.Millisecond
 	restingShare = 8
@@ -25,6 +24,8 @@ type Request struct {
 	Reads     []Read
 	Relations []Relation // of the reads
 	MaxAge    time.Duration
+	// Patience is how long a reading may take and always be waited for.
+	Patience time.Duration
 	// ComputeTime returns how long the request would take without them, or zero if that is not known.
 	ComputeTime func() time.Duration
 	// Hopeless reports whether nothing could be cached for it if these relations had no epoch.
@@ -33,7 +34,7 @@ type Request struct {
 
 // PresentFor is Present, but does without epochs where they would cost more than they save.
 func (r *Reader) PresentFor(q Request) Ticket {
-	if lag := time.Duration(r.lag.Load()); lag > slowReading && !allYounger(r.Latest(), q.Relations, q.MaxAge) {
+	if lag := time.Duration(r.lag.Load()); lag > q.Patience && !allYounger(r.Latest(), q.Relations, q.MaxAge) {
 		// A caller waits for the rest of the running reading too.
 		if compute := q.ComputeTime(); compute > 0 && lag*3/2 > compute {
 			r.probe(q.Relations)

@@ -27,7 +27,9 @@ type Options struct {
 	// Caching is false if every request is to be computed.
 	Caching      bool
 	MaxStaleness time.Duration
-	Timeout      time.Duration // of all the work for one request
+	// EpochPatience is how long a reading of epochs may take and always be waited for.
+	EpochPatience time.Duration
+	Timeout       time.Duration // of all the work for one request
 	// MaxKeys is the number of fragments above which a request skips the cache.
 	MaxKeys int
 	// MemoBytes is the memory for whole replies.

@@ -21,7 +21,7 @@ func (e *Engine) Present(plan *Plan) epoch.Ticket {
 	}
 	return e.options.Epochs.PresentFor(epoch.Request{
 		Reads: plan.reads, Relations: plan.relations, MaxAge: e.options.MaxStaleness, Hopeless: plan.needsSome,
-		ComputeTime: func() time.Duration { return e.computeTimes.of(plan) },
+		Patience: e.options.EpochPatience, ComputeTime: func() time.Duration { return e.computeTimes.of(plan) },
 	})
 }
 

@@ -161,7 +161,7 @@ func (w *world) replica() replica {
 	w.t.Cleanup(func() { _ = store.Close(context.Background()) })
 	return replica{New(Options{
 		Router: w, Epochs: epoch.NewReader(w, breakers.For("epochs"), log, registry), Cache: store, Caching: true,
-		Timeout: time.Minute, MaxKeys: 1000, MemoBytes: 1 << 20, Log: log, Registry: registry,
+		EpochPatience: time.Minute, Timeout: time.Minute, MaxKeys: 1000, MemoBytes: 1 << 20, Log: log, Registry: registry,
 	}), w}
 }
 

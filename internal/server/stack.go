@@ -112,7 +112,8 @@ func (s *Stack) Open() error {
 	}
 	s.Engine = fragment.New(fragment.Options{
 		Router: s.openRouter(), Epochs: s.Epochs, Cache: s.Cache, Caching: s.config.Caching(),
-		MaxStaleness: s.config.MaxStaleness, Timeout: 2 * s.config.QueryTimeout, MaxKeys: s.config.RedisMaxKeys,
+		MaxStaleness: s.config.MaxStaleness, EpochPatience: s.config.EpochPatience,
+		Timeout: 2 * s.config.QueryTimeout, MaxKeys: s.config.RedisMaxKeys,
 		MemoBytes: s.budget.Replies, Log: s.log, Registry: s.registry,
 	})
 	return nil
