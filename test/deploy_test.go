@@ -136,6 +136,7 @@ func (w *world) runPod(p pod, gateway *rig.Gateway, moreEnv ...string) *server {
 		for _, argument := range c.Args {
 			command.Args = append(command.Args, strings.NewReplacer(changes...).Replace(argument))
 		}
+		command.Args = append(command.Args, patientWithRedis, patientWithEpochs)
 		w.Log(command.Args)
 		command.Env = append(command.Env, moreEnv...)
 		s := w.adopt(rig.Launch(w.Context(), command))

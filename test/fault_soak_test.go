@@ -20,7 +20,7 @@ import (
 )
 
 var (
-	soakTime  = flag.Duration("soak", 12*time.Second, "how long each soak test runs")
+	soakTime  = flag.Duration("soak", 8*time.Second, "how long each soak test runs at least")
 	soakPause = flag.Duration("soak-pause", 0, "how long each client of the sidecar's soak rests after a request")
 )
 
@@ -36,6 +36,7 @@ type soak struct {
 	// finished counts the changes that every reply must reflect.
 	finished, requests atomic.Int64
 	running            sync.WaitGroup
+	stopped            atomic.Bool
 }
 
 // soakRows gives everyone so many more commits in each month.
@@ -54,17 +55,36 @@ func (w *world) newSoak() *soak {
 	return &soak{world: w, metrics: []string{"code.commits", "code.viewed"}}
 }
 
-// start has so many clients read from the servers in turn, for the time of -soak.
+// start has so many clients read from the servers in turn, until stop.
 func (s *soak) start(clients int, servers ...*server) {
 	s.end = time.Now().Add(*soakTime)
 	s.servers = servers
+	s.Cleanup(s.stop)
 	for client := range clients {
 		s.running.Go(func() {
-			for dice := rand.New(rand.NewPCG(4, uint64(client))); time.Now().Before(s.end) && !s.Failed(); {
+			for dice := rand.New(rand.NewPCG(4, uint64(client))); !s.stopped.Load() && !s.Failed(); {
 				s.read(dice, servers[client%len(servers)])
 				time.Sleep(s.pause)
 			}
 		})
+	}
+}
+
+func (s *soak) stop() {
+	s.stopped.Store(true)
+	s.running.Wait()
+}
+
+// goesOn reports whether the time of -soak has not passed, or there have been too few changes. So a slow machine tests no less.
+func (s *soak) goesOn(leastChanges int64) bool {
+	return !s.Failed() && (time.Now().Before(s.end) || s.finished.Load() < leastChanges)
+}
+
+// awaitHits waits until each server has had so many more hits.
+func (s *soak) awaitHits(count int) {
+	for _, server := range s.servers {
+		goal := server.hits() + count
+		s.eventually("requests hit", func() bool { return server.hits() >= goal || s.Failed() })
 	}
 }
 
@@ -112,11 +132,10 @@ func TestFaultSoak(t *testing.T) {
 // disturb changes the table and troubles Redis until the soak ends, and then checks hits and memory.
 // rows spells an insert, and also is called at each step.
 func (s *soak) disturb(redis *realRedis, link *link, rows func(table string, value int64) string, also func(step int64)) {
+	const troubles = 7 // steps, after which they repeat
 	var heap []int
-	for now := range time.Tick(max(2*time.Second, *soakTime/360)) {
-		if now.After(s.end) || s.Failed() {
-			break
-		}
+	for ticks := time.Tick(max(1200*time.Millisecond, *soakTime/360)); s.goesOn(troubles); {
+		<-ticks
 		next := s.finished.Load() + 1
 		if next%2 == 0 {
 			s.sql("CREATE TABLE aside AS code_observations", rows("aside", next), "EXCHANGE TABLES aside AND code_observations", "DROP TABLE aside")
@@ -124,14 +143,15 @@ func (s *soak) disturb(redis *realRedis, link *link, rows func(table string, val
 			s.sql(rows("code_observations", 1))
 		}
 		s.finished.Store(next)
-		redis.Signal(map[bool]syscall.Signal{true: syscall.SIGSTOP, false: syscall.SIGCONT}[next%7 == 2])
-		link.cut.Store(next%7 == 4)
-		link.delay.Store(map[bool]int64{true: int64(100 * time.Millisecond)}[next%7 == 6])
+		redis.Signal(map[bool]syscall.Signal{true: syscall.SIGSTOP, false: syscall.SIGCONT}[next%troubles == 2])
+		link.cut.Store(next%troubles == 4)
+		link.delay.Store(map[bool]int64{true: int64(100 * time.Millisecond)}[next%troubles == 6])
 		also(next)
 		heap = append(heap, s.servers[0].count("go_gc_heap_live_bytes")>>20)
 	}
-	s.running.Wait()
 	redis.Signal(syscall.SIGCONT)
+	s.awaitHits(1)
+	s.stop()
 	if s.Failed() {
 		return
 	}
@@ -140,7 +160,7 @@ func (s *soak) disturb(redis *realRedis, link *link, rows func(table string, val
 	hits := s.servers[0].hits() + s.servers[1].hits()
 	s.Logf("%d requests, %d hits, %d changes; live heap %d MiB in the middle third and %d MiB in the last; peak %d MiB; %d goroutines",
 		s.requests.Load(), hits, s.finished.Load(), middle, last, s.servers[0].PeakMiB(), s.servers[0].count("go_goroutines"))
-	if hits == 0 || last > middle+16 {
-		s.Fail()
+	if last > middle+16 {
+		s.Error("the heap grows")
 	}
 }

@@ -68,7 +68,7 @@ type laterSidecar struct {
 // sidecar starts one with a Redis of its own. Replicas share one by passing the same --redis-url.
 func (l *laterInsight) sidecar(flags ...string) laterSidecar {
 	l.Helper()
-	flags = slices.Concat(l.standIn.Flags(), []string{patientWithRedis, l.miniredis()}, flags)
+	flags = slices.Concat(l.standIn.Flags(), []string{patientWithRedis, patientWithEpochs, l.miniredis()}, flags)
 	return laterSidecar{l, l.adopt(rig.Serve(l.Context(), binary, flags...))}
 }
 

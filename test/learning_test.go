@@ -16,8 +16,7 @@ import (
 // answers sends a request as the lead. Its reply must equal the stand-in's and have a Cache-Status.
 func (s laterSidecar) answers(status string, request []byte) {
 	s.Helper()
-	reply := s.pastBusyMoments(status, func() rig.Reply { return s.same(s.lead, request) })
-	if got := reply.Cache(); got != status {
+	if got := s.same(s.lead, request).Cache(); got != status {
 		s.Fatalf("Cache-Status is %q, want %q, for %.300s", got, status, request)
 	}
 }

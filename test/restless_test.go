@@ -83,8 +83,8 @@ func TestViewOverADatedTableKeepsItsOtherMonths(t *testing.T) {
 func TestEpochsThatAreSlowerThanComputingAreNotWaitedFor(t *testing.T) {
 	w := newWorld(t)
 	front, flag := w.clickhouseFront()
-	s, request := w.serve(w.miniredis(), flag), commits(1, 2, rig.Period)
-	s.ask(miss, request)
+	s, request := w.serve(w.miniredis(), flag, defaultEpochPatience), commits(1, 2, rig.Period)
+	s.awaitHit(request)
 	front.on(epochQuery, func(rw http.ResponseWriter, c call, next http.Handler) {
 		flow.Sleep(c.Context(), 700*time.Millisecond)
 		next.ServeHTTP(rw, c.Request)

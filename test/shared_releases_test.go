@@ -8,7 +8,9 @@ import (
 	"bytes"
 	"flag"
 	"fmt"
+	"io"
 	"maps"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -74,11 +76,9 @@ func TestSharedConformanceOnTwoShards(t *testing.T) {
 		w.neverCached(w.serve("--redis-url=memory", "--clickhouse-user=only_here"), "code_observations_local", "READ ON REMOTE")
 		w.sql("GRANT READ ON REMOTE TO only_here")
 		s := w.serve("--redis-url=memory", "--clickhouse-user=only_here")
-		// Such readings can take longer than this small table's queries, and then only a page waits for them.
-		paged := commits(1, 1, `{"view":"breakdown","dimensions":["repository"],"page":{"size":100}}`)
-		s.awaitHit(paged)
+		s.awaitHit(commits(1, 1, rig.Period))
 		worlds[1].sql(insertCommits("code_observations_local", 1, "2026-09-10", 7))
-		s.ask(miss, paged)
+		s.ask(miss, commits(1, 1, rig.Period))
 	})
 }
 
@@ -163,6 +163,19 @@ func (w *world) checkRowPolicies() {
 	blind.correct(request)
 }
 
+// zookeeperServes asks for its state, since ZooKeeper listens some time before it takes sessions.
+func zookeeperServes(address string) bool {
+	connection, err := net.Dial("tcp", address)
+	if err != nil {
+		return false
+	}
+	defer connection.Close()
+	_ = connection.SetDeadline(time.Now().Add(time.Second))
+	_, _ = io.WriteString(connection, "srvr")
+	state, _ := io.ReadAll(connection)
+	return bytes.Contains(state, []byte("Mode: standalone"))
+}
+
 // startReplicas starts two servers that replicate, with the sample's commits and cohorts in a Replicated database.
 func startReplicas(t *testing.T) []*world {
 	keeper := child.FreeAddress()
@@ -172,7 +185,7 @@ func startReplicas(t *testing.T) []*world {
 	zookeeper, err := child.Start(exec.Command("java", "-cp", "/usr/share/java/zookeeper.jar", "org.apache.zookeeper.server.ZooKeeperServerMain", config))
 	w.must(err)
 	t.Cleanup(zookeeper.Kill)
-	w.must(zookeeper.Await(t.Context(), time.Minute, func() bool { return child.Listening(keeper) }))
+	w.must(zookeeper.Await(t.Context(), time.Minute, func() bool { return zookeeperServes(keeper) }))
 
 	var worlds []*world
 	for _, name := range []string{"first", "second"} {
@@ -220,22 +233,18 @@ func TestSharedSoakBehindABalancerOverReplicasThatLagByTurns(t *testing.T) {
 	own.call(http.StatusBadRequest, http.MethodPost, "/v1/holds", "{}")
 
 	soak.start(8, own, sidecar)
-	awaitRequests := func(count int64) {
-		goal := soak.requests.Load() + count
-		w.eventually("more requests are answered", func() bool { return soak.requests.Load() >= goal || time.Now().After(soak.end) || t.Failed() })
-	}
-	for turn := 0; time.Now().Before(soak.end) && !t.Failed(); turn++ {
+	for turn := 0; soak.goesOn(2); turn++ {
+		// Only entries that are being served could go stale.
+		soak.awaitHits(10)
 		ahead, behind := worlds[turn%2], worlds[1-turn%2]
 		behind.sql("SYSTEM STOP FETCHES")
 		ahead.sql(strings.Replace(soakRows("code_observations", 1), " SELECT ", " SETTINGS insert_deduplicate = 0 SELECT ", 1))
-		awaitRequests(60)
+		goal := soak.requests.Load() + 60
+		w.eventually("requests are answered while one lags", func() bool { return soak.requests.Load() >= goal || t.Failed() })
 		behind.sql("SYSTEM START FETCHES", catchUp)
 		soak.finished.Add(1)
-		awaitRequests(200)
 	}
-	soak.running.Wait()
+	soak.awaitHits(10)
+	soak.stop()
 	t.Logf("%d requests and %d lags; %d hits with our SQL and %d with the upstream", soak.requests.Load(), soak.finished.Load(), own.hits(), sidecar.hits())
-	if own.hits() == 0 || sidecar.hits() == 0 {
-		t.Fail()
-	}
 }

@@ -40,7 +40,7 @@ func (w *world) serveInsight(flags ...string) *server {
 		w.must(loadInsight())
 	}
 	return w.adopt(rig.Serve(w.Context(), binary, append([]string{
-		"--auth=header", "--tenant-metrics", patientWithRedis, "--clickhouse-url=clickhouse://" + w.clickhouse().Native + "/insight",
+		"--auth=header", "--tenant-metrics", patientWithRedis, patientWithEpochs, "--clickhouse-url=clickhouse://" + w.clickhouse().Native + "/insight",
 		"--catalog=" + shared + "insight/registry.yaml", "--catalog=" + shared + "conformance/tenant-metrics.yaml",
 	}, flags...)...))
 }

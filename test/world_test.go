@@ -126,8 +126,18 @@ const (
 	defaultRedisTimeout = "--redis-timeout=150ms"
 )
 
+// On a busy machine our small tables are also computed faster than their epochs are read,
+// and requests would do without the cache. So only the test of that keeps the default.
+const (
+	patientWithEpochs    = "--epoch-patience=20s"
+	defaultEpochPatience = "--epoch-patience=50ms"
+)
+
 func (w *world) flags() []string {
-	return []string{"--auth=header", "--tenant-metrics", patientWithRedis, "--catalog=" + w.catalog, "--clickhouse-url=clickhouse://" + w.clickhouse().Native + "/" + w.database}
+	return []string{
+		"--auth=header", "--tenant-metrics", patientWithRedis, patientWithEpochs,
+		"--catalog=" + w.catalog, "--clickhouse-url=clickhouse://" + w.clickhouse().Native + "/" + w.database,
+	}
 }
 
 // run runs a command to its end.
@@ -256,21 +266,10 @@ func (s *server) correct(body []byte) rig.Reply {
 // ask is correct, and checks the Cache-Status too.
 func (s *server) ask(cache string, body []byte) rig.Reply {
 	s.Helper()
-	reply := s.pastBusyMoments(cache, func() rig.Reply { return s.correct(body) })
+	reply := s.correct(body)
 	if reply.Cache() != cache {
 		s.Fatalf("Cache-Status is %q, want %q, for %.300s", reply.Cache(), cache, body)
 	}
-	return reply
-}
-
-// pastBusyMoments asks again while a busy machine makes the server do without epochs, unless that is
-// the status that is wanted. Such a request stores nothing, so the next one finds what it would have.
-func (w *world) pastBusyMoments(want string, ask func() rig.Reply) (reply rig.Reply) {
-	w.Helper()
-	w.eventually("epochs are read", func() bool {
-		reply = ask()
-		return reply.Cache() == want || reply.Cache() != bypass+"epoch_unavailable"
-	})
 	return reply
 }
 
