@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -98,11 +99,20 @@ func (p *Process) Await(ctx context.Context, patience time.Duration, ready func(
 	return nil
 }
 
+// Ports are taken in turn, so that none is given out twice before its program listens. Each process starts elsewhere.
+const firstPort, ports = 12000, 18000
+
+var (
+	portOffset = rand.IntN(ports)
+	portsTaken atomic.Int32
+)
+
 // FreeAddress returns a loopback address that nothing listens on. Its port lies
 // below those that the system hands out, so no connection takes it meanwhile.
 func FreeAddress() string {
 	for {
-		address := "127.0.0.1:" + strconv.Itoa(12000+rand.IntN(18000))
+		port := firstPort + (portOffset+int(portsTaken.Add(1)))%ports
+		address := "127.0.0.1:" + strconv.Itoa(port)
 		if listener, err := net.Listen("tcp", address); err == nil {
 			_ = listener.Close()
 			return address
