@@ -3,6 +3,7 @@ package test
 import (
 	"bytes"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -54,7 +55,8 @@ func TestEveryChangeShowsInTheVeryNextRequest(t *testing.T) {
 			elsewhere := rig.Request(sample.People(1, 5), september, rig.Metric("support.tickets", rig.Period, weekly))
 			s.ask(miss, elsewhere)
 			s.awaitHit(request)
-			old := s.correct(request)
+			s.correct(request)
+			old := s.correct(request) // by now only checksums are read, so those must show the change
 			w.sql(c.change...)
 			if bytes.Equal(s.correct(request).Body, old.Body) {
 				t.Fatal("the change left the numbers as they were, so this proves nothing")
@@ -62,6 +64,26 @@ func TestEveryChangeShowsInTheVeryNextRequest(t *testing.T) {
 			s.awaitHit(request)
 			s.ask(hit, elsewhere)
 		})
+	}
+}
+
+func TestHitsReadOnlyChecksumsWhileNothingChanges(t *testing.T) {
+	const partsQuery = "min_date"
+	w := newWorld(t)
+	w.sql("SYSTEM STOP MERGES code_observations")
+	front, flag := w.clickhouseFront()
+	s, request := w.serve(w.miniredis(), flag), commits(1, 2, rig.Period)
+	for range 2 {
+		w.sql(insertCommits("code_observations", 1, "2026-09-10", 7))
+		s.ask(miss, request)
+		s.ask(hit, request)
+		s.ask(hit, request)
+		front.take("")
+		s.ask(hit, request)
+		readings := front.take(epochQuery)
+		if len(readings) == 0 || slices.ContainsFunc(readings, func(c call) bool { return c.mentions(partsQuery) }) {
+			t.Fatalf("a hit made these readings: %v", readings)
+		}
 	}
 }
 

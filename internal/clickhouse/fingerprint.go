@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/maypok86/otter/v2"
+
 	"github.com/metricache/metricache/epoch"
 )
 
@@ -24,6 +26,7 @@ const (
 type Fingerprinter struct {
 	client      *Client
 	definitions map[place]definition
+	recent      *otter.Cache[scope, finding]
 	// seesPolicies holds for one whole reading. Without it, filterChecks stand in.
 	seesPolicies     bool
 	policiesDeniedAt time.Time
@@ -39,7 +42,8 @@ type place struct {
 // NewFingerprinter returns a Fingerprinter that has analysed no relation yet.
 func NewFingerprinter(client *Client) *Fingerprinter {
 	return &Fingerprinter{
-		client: client.OneThread().Unlogged(), definitions: map[place]definition{}, filterChecks: map[epoch.Relation]filterCheck{},
+		client: client.OneThread().Unlogged(), recent: newRecentFindings(),
+		definitions: map[place]definition{}, filterChecks: map[epoch.Relation]filterCheck{},
 	}
 }
 
@@ -133,7 +137,7 @@ func (f *Fingerprinter) epoch(relation epoch.Relation, found survey, depth int) 
 	identity := t.identity()
 	e := &epoch.Epoch{
 		Tables: map[epoch.Relation]epoch.Proof{relation: {UUID: t.uuid}},
-		Parts:  t.parts,
+		Parts:  slices.Clip(t.parts),
 		Dated:  d.dated,
 		Dating: d.dating,
 		Stored: t.files.With(epoch.DigestOf(columnsOf(t.ddl))),

@@ -23,6 +23,8 @@ type Query struct {
 	Purpose string
 	SQL     string
 	Params  []Param
+	// callerCounts says that the caller knows how many rows there must be, and so needs no proof that they are all.
+	callerCounts bool
 }
 
 var (
@@ -38,7 +40,7 @@ const countedSQL = `SELECT *, toInt64(count() OVER ()) AS _rows FROM (
 
 // Read scans each row of a query into row, and calls each, which must copy what it keeps. It fails unless that was all of them.
 func (c *Client) Read(ctx context.Context, q Query, row Row, each func() error) error {
-	if !c.pool.overHTTP() {
+	if !c.pool.overHTTP() || q.callerCounts {
 		return c.run(ctx, q.Purpose, reading, func(ctx context.Context, conn driver.Conn) error { return scan(ctx, conn, q, row, each) })
 	}
 	q.SQL = fmt.Sprintf(countedSQL, q.SQL)

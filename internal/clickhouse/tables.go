@@ -14,21 +14,24 @@ import (
 // and part names each miss some, so the parts' checksums are read. The relations'
 // names are literals because those cost less than parameters.
 const (
-	tablesSQL = `SELECT database, name, engine, toString(uuid), create_table_query,
+	fromTables = `FROM system.tables WHERE database IN (%[1]s) AND name IN (%[2]s)`
+	fromParts  = `FROM system.parts WHERE active AND database IN (%[1]s) AND table IN (%[2]s)`
+	tablesSQL  = `SELECT database, name, engine, toString(uuid), create_table_query,
   toUInt64(ifNull(total_rows, 0)), toUInt16(0) AS first, toUInt16(0) AS last, toUInt32(0) AS since, toUInt32(0) AS until,
-  toUInt64(0) AS mark, toBool(getSetting('apply_mutations_on_fly'))
-FROM system.tables WHERE database IN (%[1]s) AND name IN (%[2]s)
+  toUInt64(0) AS mark, toBool(getSetting('apply_mutations_on_fly')), ` + tableChecksum + `
+` + fromTables + `
 UNION ALL
 SELECT database, table, 'part', name, hash_of_all_files, rows, toUInt16(min_date), toUInt16(max_date), toUInt32(min_time), toUInt32(max_time),
-  ` + quote.PartMark + `, false
-FROM system.parts WHERE active AND database IN (%[1]s) AND table IN (%[2]s)`
+  ` + quote.PartMark + `, false, ` + partChecksum + `
+` + fromParts
 
 	// A policy without a table is for all of its database.
-	policiesSQL = `
+	fromPolicies = `FROM system.row_policies WHERE database IN (%[1]s)`
+	policyTerms  = `toString((is_restrictive, apply_to_all, apply_to_list, apply_to_except, enabledRoles()))`
+	policiesSQL  = `
 UNION ALL
-SELECT database, table, 'policy', ifNull(select_filter, ''),
-  toString((is_restrictive, apply_to_all, apply_to_list, apply_to_except, enabledRoles())), 0, 0, 0, 0, 0, 0, false
-FROM system.row_policies WHERE database IN (%[1]s)`
+SELECT database, table, 'policy', ifNull(select_filter, ''), ` + policyTerms + `, 0, 0, 0, 0, 0, 0, false, ` + policyChecksum + `
+` + fromPolicies
 
 	// policiesRetry is how long a user who may not read the row policies is not asked to.
 	policiesRetry = time.Minute
@@ -65,39 +68,62 @@ type systemRow struct {
 	since, until      uint32 // seconds, in one that is partitioned by a time
 	mark              uint64
 	mutationsOnTheFly bool
+	checksum          uint64
 }
 
 func (r *systemRow) fields() Row {
-	return Row{&r.relation.Database, &r.relation.Name, &r.kind, &r.id, &r.content, &r.rows, &r.first, &r.last, &r.since, &r.until, &r.mark, &r.mutationsOnTheFly}
+	return Row{
+		&r.relation.Database, &r.relation.Name, &r.kind, &r.id, &r.content, &r.rows,
+		&r.first, &r.last, &r.since, &r.until, &r.mark, &r.mutationsOnTheFly, &r.checksum,
+	}
 }
 
-// readTables returns a reading for each server.
-func (f *Fingerprinter) readTables(ctx context.Context, s *servers, relations []epoch.Relation) ([]tables, error) {
-	var databases, names []string
-	for _, relation := range relations {
-		databases = append(databases, relation.Database)
-		names = append(names, relation.Name)
-	}
-	slices.Sort(databases)
-	read := func(template string) ([][]systemRow, error) {
-		sql := fmt.Sprintf(template, quote.Texts(slices.Compact(slices.Clone(databases))), quote.Texts(names))
-		return collectEach(ctx, f.client, s, Query{Purpose: "epochs", SQL: sql}, (*systemRow).fields)
-	}
-	template := tablesSQL
-	if f.seesPolicies {
-		template += policiesSQL
-	}
-	rows, err := read(template)
-	if f.seesPolicies && IsDenied(err) && s == ownAddress {
+// readTables returns what each server says now. The caller must not change it.
+func (f *Fingerprinter) readTables(ctx context.Context, on *servers, relations []epoch.Relation) ([]tables, error) {
+	read, err := f.readOrConfirm(ctx, on, relations)
+	if f.seesPolicies && IsDenied(err) && on == ownAddress {
 		f.seesPolicies = false
 		f.policiesDeniedAt = time.Now()
-		rows, err = read(tablesSQL)
+		read, err = f.readOrConfirm(ctx, on, relations)
 	}
-	readings := make([]tables, len(rows))
-	for i := range rows {
-		readings[i] = tablesOf(relations, rows[i])
+	return read.tables, err
+}
+
+// readOrConfirm returns the last finding for some relations if that still holds, and otherwise a new one.
+func (f *Fingerprinter) readOrConfirm(ctx context.Context, on *servers, relations []epoch.Relation) (finding, error) {
+	s := scopeOf(on, relations, f.seesPolicies)
+	last, _ := f.recent.GetIfPresent(s)
+	if last.steady {
+		if holds, err := f.stillHolds(ctx, s, last); holds || err != nil {
+			return last, err
+		}
 	}
-	return readings, err
+	fresh, err := f.readRows(ctx, s, relations)
+	if err != nil {
+		return finding{}, err
+	}
+	fresh.steady = slices.Equal(fresh.checksums, last.checksums)
+	f.recent.Set(s, fresh)
+	return fresh, nil
+}
+
+func (f *Fingerprinter) readRows(ctx context.Context, s scope, relations []epoch.Relation) (finding, error) {
+	template := tablesSQL
+	if s.withPolicies {
+		template += policiesSQL
+	}
+	q := Query{Purpose: "epochs", SQL: fmt.Sprintf(template, s.databases, s.names)}
+	byServer, err := collectEach(ctx, f.client, s.servers, q, (*systemRow).fields)
+	var read finding
+	for _, rows := range byServer {
+		var checksum uint64
+		for _, row := range rows {
+			checksum += row.checksum
+		}
+		read.tables = append(read.tables, tablesOf(relations, rows))
+		read.checksums = append(read.checksums, checksum)
+	}
+	return read, err
 }
 
 func tablesOf(relations []epoch.Relation, rows []systemRow) tables {
