@@ -10,9 +10,6 @@ import pathlib
 import sys
 import time
 
-# For this long after it starts, the analytics service checks its definitions, and nothing should be timed.
-START_UP_SECONDS = 20
-
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -32,14 +29,15 @@ def start(arguments: argparse.Namespace) -> dict[str, object]:
     warehouse = launcher.insight_warehouse(arguments.people, arguments.resolved)
     programs = pathlib.Path(arguments.programs).resolve()
     services = launcher.Insight(str(programs), warehouse, arguments.people, unlimited=True)
+    started_at = int(time.time())
     url, _ = services.analytics(arguments.analytics)
     draft_url = ""
     if arguments.draft:
         draft_url, _ = services.analytics(arguments.draft, redis_url=launcher.Redis().url)
-    time.sleep(START_UP_SECONDS)
     return {
         "url": url,
         "draft_url": draft_url,
+        "started_at": started_at,
         "clickhouse": warehouse.http.removeprefix("http://"),
         "auth_flags": services.auth_flags(),
         "credential": {"token_url": services.token_url, "name": launcher.SERVICE, "key_file": str(services.service_key)},

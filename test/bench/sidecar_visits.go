@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"syscall"
+	"time"
 )
 
 // measureVisits measures a screen that populations can answer.
@@ -15,6 +16,7 @@ func (t *trial) measureVisits(coldTarget float64) {
 	// Insight alone is slow, so it gets whole screens of about 64 requests in all.
 	perScreen := len(t.screen(0))
 	sample := visits[:perScreen*min(*count, 64/perScreen+1)]
+	s.avoidSweep(2 * time.Minute)
 	s.visit(s.url, t.screen(0), 16).run() // so that ClickHouse's own caches are warm for both
 	alone := report("Insight alone, 16 in flight", s.visit(s.url, sample, 16).run())
 
@@ -61,26 +63,28 @@ func (t *trial) measureRepeats(screens int) {
 	repeats := s.visit(t.sidecar.URL, requests, 16)
 	repeats.run()
 	truth := s.visit(s.url, requests, 16).run().replies
+	s.avoidSweep(time.Minute)
 	s.awaitQuiet()
 	repeats.run()
 	repeats.want = repeats.run().replies
 	checkWhole(requests, repeats.want, truth)
-	ours := bestRate("Strictly fresh repeats", repeats)
+	ours := s.bestRate("Strictly fresh repeats", repeats)
 	if s.draftURL == "" {
 		return
 	}
 	drafts := s.visit(s.draftURL, requests, 4)
 	drafts.run()
-	t.target("repeats", "× Insight's draft cache", ours/bestRate("Repeats from Insight's draft cache", drafts), "at least", 10)
+	t.target("repeats", "× Insight's draft cache", ours/s.bestRate("Repeats from Insight's draft cache", drafts), "at least", 10)
 }
 
 // bestRate is the best of a load's rates with ever more in flight. It stops once the rate falls: a cache
 // that is too busy for its Redis sends everything to ClickHouse, and more requests would only time out.
-func bestRate(name string, l load) float64 {
+func (s *site) bestRate(name string, l load) float64 {
 	l.length = length()
 	best := 0.0
 	for _, inFlight := range []int{4, 16, 64} {
 		l.inFlight = inFlight
+		s.avoidSweep(l.length)
 		rate := report(fmt.Sprintf("%s, %d in flight", name, inFlight), l.run()).rate()
 		if rate < best {
 			break
@@ -108,6 +112,7 @@ func (t *trial) measureFirstScreen() {
 	var ours, theirs []timing
 	for range min(*count, 5) {
 		requests := t.unvisited(1)
+		s.avoidSweep(30 * time.Second)
 		s.awaitQuiet()
 		s.rebuild(t.changedDay)
 		first := s.visit(t.sidecar.URL, requests, 16).run()
@@ -133,6 +138,7 @@ func (t *trial) aloneAfterSwap(requests [][]byte) timing {
 func (t *trial) measureChart() {
 	s := t.site
 	var ours, theirs []timing
+	s.avoidSweep(30 * time.Second)
 	for turn := range min(*count, 31) {
 		requests := t.unvisited(1)
 		through := s.visit(t.sidecar.URL, requests, 1)

@@ -17,6 +17,8 @@ type site struct {
 	name     string
 	url      string
 	draftURL string // of the release that has a cache of its own, if it runs
+	// startedAt is when the real Insight started.
+	startedAt time.Time
 	// flags point a sidecar at the site.
 	flags      []string
 	credential rig.Credential

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"github.com/metricache/metricache/internal/dev/embedded"
 	"github.com/metricache/metricache/internal/dev/rig"
@@ -26,6 +27,7 @@ const draftProgram = "analytics-2546"
 type started struct {
 	URL        string         `json:"url"`
 	DraftURL   string         `json:"draft_url"`
+	StartedAt  int64          `json:"started_at"`
 	ClickHouse string         `json:"clickhouse"`
 	AuthFlags  []string       `json:"auth_flags"`
 	Credential rig.Credential `json:"credential"`
@@ -61,6 +63,7 @@ func (b *bench) withRealInsight(measure func(*site)) {
 		name:       "Insight's " + filepath.Base(cmp.Or(*analytics, "analytics")),
 		url:        services.URL,
 		draftURL:   services.DraftURL,
+		startedAt:  time.Unix(services.StartedAt, 0),
 		flags:      append(flags, services.AuthFlags...),
 		credential: services.Credential,
 		clickhouse: &embedded.ClickHouse{HTTP: services.ClickHouse},
