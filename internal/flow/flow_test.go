@@ -5,8 +5,10 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 func TestCallersShareClaimedKeysAndOwnTheRest(t *testing.T) {
@@ -65,6 +67,37 @@ func TestAllWhoAskDuringAReadingShareTheNext(t *testing.T) {
 	if second != third || !slices.Equal(a, []int{1}) || !slices.Equal(b, []int{2, 3}) {
 		t.Errorf("the readings were for %v and %v", a, b)
 	}
+}
+
+func TestCrowdThatComesBackSharesOneReadingAndALoneCallerIsNotKeptForIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const callers, turns, readingTime = 2 * crowd, 5, 20 * time.Millisecond
+		rounds := NewRounds(func(questions []int) (int, error) {
+			time.Sleep(readingTime)
+			return len(questions), nil
+		})
+		mostShared := make([]int, callers)
+		var asking sync.WaitGroup
+		for caller := range callers {
+			asking.Go(func() {
+				time.Sleep(time.Duration(caller/crowd) * readingTime / 2) // they start as two crowds
+				for range turns {
+					time.Sleep(time.Millisecond)
+					shared, _ := rounds.Ask(caller).Wait(t.Context())
+					mostShared[caller] = max(mostShared[caller], shared)
+				}
+			})
+		}
+		asking.Wait()
+		if slices.Min(mostShared) != callers {
+			t.Errorf("the most that shared a reading with each caller were %v", mostShared)
+		}
+		began := time.Now()
+		_, _ = rounds.Ask(0).Wait(t.Context())
+		if waited := time.Since(began); waited > longestPause+readingTime {
+			t.Errorf("a lone caller waited for %s of the test's own clock", waited)
+		}
+	})
 }
 
 func TestLoopThatPanicsRunsAgainAndCloseWaitsForIt(t *testing.T) {

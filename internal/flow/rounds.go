@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// After a round for so many callers, a short pause lets even more share the next one.
+	// After a round for so many callers, as many are likely to come soon. A short pause lets them share the next one.
 	crowd        = 16
 	longestPause = 5 * time.Millisecond
 )
@@ -20,6 +20,9 @@ type Rounds[Question, Answer any] struct {
 	mu      sync.Mutex
 	next    *Round[Question, Answer] // not yet begun
 	running bool
+	// gathered is closed when the next round has as many questions as are expected.
+	gathered chan struct{}
+	expected int
 }
 
 // Round is one reading.
@@ -43,6 +46,9 @@ func (r *Rounds[Question, Answer]) Ask(question Question) *Round[Question, Answe
 		r.next = &Round[Question, Answer]{done: make(chan struct{})}
 	}
 	r.next.questions = append(r.next.questions, question)
+	if len(r.next.questions) == r.expected {
+		close(r.gathered)
+	}
 	if !r.running {
 		r.running = true
 		go r.run()
@@ -57,11 +63,29 @@ func (r *Rounds[Question, Answer]) run() {
 			round.answer, err = r.read(round.questions)
 			return err
 		})
+		if len(round.questions) < crowd {
+			close(round.done)
+			continue
+		}
+		gathered := r.expect(len(round.questions))
 		close(round.done)
-		if len(round.questions) >= crowd {
-			time.Sleep(min(time.Since(began)/3, longestPause))
+		select {
+		case <-gathered:
+		case <-time.After(min(time.Since(began), longestPause)):
 		}
 	}
+}
+
+// expect returns the event that so many more questions have been added to the next round.
+func (r *Rounds[Question, Answer]) expect(questions int) <-chan struct{} {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.expected = questions
+	if r.next != nil {
+		r.expected += len(r.next.questions)
+	}
+	r.gathered = make(chan struct{})
+	return r.gathered
 }
 
 func (r *Rounds[Question, Answer]) takeNext() *Round[Question, Answer] {
@@ -69,6 +93,7 @@ func (r *Rounds[Question, Answer]) takeNext() *Round[Question, Answer] {
 	defer r.mu.Unlock()
 	round := r.next
 	r.next = nil
+	r.expected = 0
 	r.running = round != nil
 	return round
 }
