@@ -2,6 +2,7 @@ package metric
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -147,6 +148,10 @@ var goTypeInMessage = regexp.MustCompile(`field (\S+) not found in type .*`)
 func plainYAMLError(err error) error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
 	message = strings.TrimPrefix(message, "unmarshal errors:\n  ")
+	if place, found := strings.CutSuffix(message, "found character that cannot start any token"); found {
+		// The library leaves the line out if it is the first.
+		message = cmp.Or(place, "line 1: ") + "YAML allows no tab in an indentation, no Markdown fence, and no unquoted value that starts with `, @ or %"
+	}
 	return errors.New(goTypeInMessage.ReplaceAllString(message, `unknown key "$1"`))
 }
 

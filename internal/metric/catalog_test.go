@@ -81,6 +81,7 @@ func TestBadCatalogNamesFileLineAndCause(t *testing.T) {
 		{"peer_cohort_key: team", "transform: {clamp_min: 2, clamp_max: 1}", "line 12"},
 		{"peer_cohort_key: team", "format: money", `line 12: metric "git.commits": format "money"`},
 		{"    label", "\tlabel", "line "},
+		{testCatalog, "```yaml\n" + testCatalog + "```\n", "no Markdown fence"},
 		{testCatalog, "", "defines no metrics"},
 	} {
 		_, err := ParseCatalog(File{"c.yaml", []byte(strings.Replace(testCatalog, c[0], c[1], 1))})
