@@ -13,9 +13,9 @@ import (
 
 // A rebuilt or altered table shows in its metadata, and an insert or a merge in its parts.
 const lastChangesSQL = `SELECT database, name, toInt64(max(changed)) FROM (
-SELECT database, name, metadata_modification_time AS changed FROM system.tables WHERE database IN (%[1]s) AND name IN (%[2]s)
+SELECT database, name, metadata_modification_time AS changed ` + fromTables + `
 UNION ALL
-SELECT database, table AS name, modification_time AS changed FROM system.parts WHERE active AND database IN (%[1]s) AND table IN (%[2]s)
+SELECT database, table AS name, modification_time AS changed ` + fromParts + `
 ) GROUP BY database, name`
 
 // LastChanges returns when each of some relations, or any table under it, last changed on the server at our address.
