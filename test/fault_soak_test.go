@@ -20,7 +20,7 @@ import (
 )
 
 var (
-	soakTime  = flag.Duration("soak", 8*time.Second, "how long each soak test runs at least")
+	soakTime  = flag.Duration("soak", 12*time.Second, "how long each soak test runs at least")
 	soakPause = flag.Duration("soak-pause", 0, "how long each client of the sidecar's soak rests after a request")
 )
 

@@ -84,7 +84,7 @@ func TestEpochsThatAreSlowerThanComputingAreNotWaitedFor(t *testing.T) {
 	w := newWorld(t)
 	front, flag := w.clickhouseFront()
 	s, request := w.serve(w.miniredis(), flag, defaultEpochPatience), commits(1, 2, rig.Period)
-	s.awaitHit(request)
+	s.ask(miss, request)
 	front.on(epochQuery, func(rw http.ResponseWriter, c call, next http.Handler) {
 		flow.Sleep(c.Context(), 700*time.Millisecond)
 		next.ServeHTTP(rw, c.Request)
